@@ -1,0 +1,1 @@
+"""The engine. It knows no YAML, command line or concrete module."""

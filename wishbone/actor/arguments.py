@@ -1,0 +1,58 @@
+"""Annotations that describe a component's arguments."""
+
+import math
+import re
+from enum import Enum
+from typing import Annotated, NamedTuple, TypeVar
+
+from msgspec import Meta
+
+T = TypeVar("T")
+
+
+class Doc(NamedTuple):
+    """What an argument means, as in `size: Annotated[int, Doc("Events in a bucket.")]`."""
+
+    text: str
+
+
+class Trait(Enum):
+    PER_EVENT = "per event"
+    DURATION = "duration"
+    FIELD_PATH = "field path"
+
+
+# The constructor gets templates unrendered, and passes them to `self.template`.
+PerEvent = Annotated[T, Trait.PER_EVENT]
+# The file may give text such as `5 minutes`; the constructor gets seconds.
+Seconds = Annotated[float, Trait.DURATION]
+FieldPath = Annotated[str, Trait.FIELD_PATH]
+Positive = Annotated[int, Meta(gt=0)]
+
+_UNITS = {
+    name: seconds
+    for seconds, names in {
+        0.001: "ms millisecond milliseconds",
+        1: "s sec secs second seconds",
+        60: "m min mins minute minutes",
+        3600: "h hour hours",
+        86400: "d day days",
+        604800: "w week weeks",
+    }.items()
+    for name in names.split()
+}
+_TERM = re.compile(r"(\d+(?:\.\d+)?|\.\d+)\s*([a-z]+)(?:\s*,)?(?:\s+and\b)?\s*")
+
+
+def to_seconds(value: object) -> float:
+    """Read a duration: a number of seconds, or text such as `5 minutes` and `1h30m`."""
+    text = str(value).strip()
+    terms = _TERM.findall(text)
+    try:
+        is_terms = terms and not _TERM.sub("", text)
+        seconds = sum(float(number) * _UNITS[unit] for number, unit in terms) if is_terms else float(text)
+    except (KeyError, ValueError):
+        seconds = math.nan
+    if not 0 <= seconds < math.inf:
+        raise ValueError(f"{value!r} is not a duration such as 90, '5 minutes' or '1h30m'")
+    return seconds

@@ -1,0 +1,108 @@
+"""Where every event went."""
+
+from collections import Counter
+from collections.abc import Callable
+
+from gevent.event import Event as Signal
+
+from wishbone.actor.receipt import Receipt
+
+
+class Books:
+    """A router's totals: received + created = delivered + dropped + failed + waiting.
+
+    `created` counts copies and events that modules made. Logs and metrics are left out.
+    """
+
+    def __init__(self) -> None:
+        self.received = 0
+        self.created = 0
+        self.delivered = 0
+        self.dropped: Counter[str] = Counter()
+        self.failed = 0
+        self.waiting = 0
+        self.nothing_waits = Signal()
+
+    def __str__(self) -> str:
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in self.dropped.most_common())
+        return (
+            f"received {self.received:,}, created {self.created:,}, delivered {self.delivered:,}, "
+            f"dropped {self.dropped.total():,}{f' ({reasons})' if reasons else ''}, "
+            f"failed {self.failed:,}, waiting {self.waiting:,}"
+        )
+
+
+class Turn:
+    """One module's stretch of work, entered with `with`. Turns may nest.
+
+    When the outermost ends, what the module sent moves on, and only then are the receipts
+    of what it finished released. Events that went in and did not come out were delivered,
+    if the module is an output, or else dropped; any surplus was created.
+    """
+
+    def __init__(self, books: Books, flush: Callable[[], None], *, drop_reason: str | None) -> None:
+        self.books = books
+        self._flush = flush
+        self._drop_reason = drop_reason
+        self._depth = 0
+        self._unexplained = 0
+        self._finished: list[Receipt] = []
+
+    def __enter__(self) -> None:
+        self._depth += 1
+
+    def __exit__(self, *_: object) -> None:
+        self._depth -= 1
+        if self._depth:
+            return
+        self._flush()
+        books = self.books
+        unexplained, self._unexplained = self._unexplained, 0
+        if unexplained < 0:
+            books.created -= unexplained
+        elif self._drop_reason is None:
+            books.delivered += unexplained
+        elif unexplained:
+            books.dropped[self._drop_reason] += unexplained
+        finished, self._finished = self._finished, []
+        for receipt in finished:
+            receipt.release()
+        if not books.waiting:
+            books.nothing_waits.set()
+
+    def receive(self, count: int, receipt: Receipt) -> None:
+        """An input has brought in events, and is done with its share of their receipt."""
+        self._finished.append(receipt)
+        self.books.received += count
+        self._unexplained += count
+
+    def finish(self, count: int, receipt: Receipt) -> None:
+        """The module is done with events that were waiting, and with one share of a receipt."""
+        self._finished.append(receipt)
+        if receipt.counted:
+            self.books.waiting -= count
+            self._unexplained += count
+
+    def keep(self, count: int, receipt: Receipt) -> None:
+        """Events go on waiting: they are held, or put back."""
+        if receipt.counted:
+            self.books.waiting += count
+            self._unexplained -= count
+
+    def send(self, count: int, receipt: Receipt) -> None:
+        if not receipt.counted:
+            return
+        if self._depth and self._drop_reason is not None:
+            self._unexplained -= count
+        else:
+            self.books.created += count
+
+    def drop(self, count: int, receipt: Receipt, reason: str) -> None:
+        if receipt.counted and count:
+            self.books.dropped[reason] += count
+            self._unexplained -= count
+
+    def fail(self, count: int, receipt: Receipt) -> None:
+        if receipt.counted:
+            self.books.failed += count
+            self._unexplained -= count

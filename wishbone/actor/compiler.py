@@ -1,0 +1,164 @@
+"""Compiles a Jinja template into a plain function of the event fields that it names.
+
+`Template.render` builds a context for each call, which costs microseconds. Here Jinja's
+own code generator compiles the template as the body of a macro, and we call the bare
+function. A template that is one expression yields that expression's value, from a loop
+over whole columns, which saves even the call.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+from jinja2 import ChainableUndefined, StrictUndefined, Undefined, meta, nodes
+from jinja2.compiler import CodeGenerator, Frame, MacroRef
+from jinja2.filters import do_indent
+from jinja2.idtracking import VAR_LOAD_PARAMETER
+from jinja2.runtime import Context
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from wishbone.actor.errors import WishboneError, unknown
+from wishbone.actor.values import ATOMS, MISSING
+
+_MACRO = "render_"
+_FORMAT_METHODS = ("format", "format_map")
+
+
+class Compiled(NamedTuple):
+    # Takes a column for each field, or if there are none one column to count by.
+    each: Callable[..., Iterator[Any]]
+    fields: tuple[str, ...]
+
+
+class Absent(ChainableUndefined, StrictUndefined):
+    """A missing field: an error wherever it is used, except in `is defined` and `default`."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+class _Generator(CodeGenerator):
+    def macro_def(self, macro_ref: MacroRef, frame: Frame) -> None:
+        if getattr(macro_ref.node, "name", None) == _MACRO:
+            self.write("macro")
+        else:
+            super().macro_def(macro_ref, frame)
+
+    def visit_ExprStmt(self, node: nodes.ExprStmt, frame: Frame) -> None:
+        names = [name for name, (kind, _) in frame.symbols.loads.items() if kind == VAR_LOAD_PARAMETER]
+        columns = names[0] if len(names) == 1 else f"zip({', '.join(names)})"
+        self.writeline(f"for {', '.join(names)} in {columns}: yield ", node)
+        self.visit(node.node, frame)
+
+    def visit_Getattr(self, node: nodes.Getattr, frame: Frame) -> None:
+        self._look_up(node.node, node.attr, frame)
+
+    def visit_Getitem(self, node: nodes.Getitem, frame: Frame) -> None:
+        if isinstance(node.arg, nodes.Const) and isinstance(node.arg.value, str):
+            self._look_up(node.node, node.arg.value, frame)
+        else:
+            super().visit_Getitem(node, frame)
+
+    def visit_Call(self, node: nodes.Call, frame: Frame, forward_caller: bool = False) -> None:
+        if not isinstance(node.node, nodes.Getattr) or forward_caller:
+            super().visit_Call(node, frame, forward_caller=forward_caller)
+            return
+        self.write("environment.call_method(context, ")
+        self.visit(node.node.node, frame)
+        self.write(f", {node.node.attr!r}")
+        self.signature(node, frame)
+        self.write(")")
+
+    def _look_up(self, owner: nodes.Expr, key: str, frame: Frame) -> None:
+        """Read a key of a plain dict directly; that needs no sandbox."""
+        holder, value = self.temporary_identifier(), self.temporary_identifier()
+        self.write(f"({value} if type({holder} := ")
+        self.visit(owner, frame)
+        self.write(f") is dict and ({value} := {holder}.get({key!r})) is not None")
+        self.write(f" else environment.look_up({holder}, {key!r}))")
+
+
+class Sandbox(ImmutableSandboxedEnvironment):
+    code_generator_class = _Generator
+
+    def __init__(self, functions: Mapping[str, Callable[..., Any]]) -> None:
+        super().__init__(undefined=Absent, trim_blocks=True)
+        self.globals.update(functions)
+        self.filters["as_data"] = _as_data
+        # Jinja's own appends to a list that it is given.
+        self.filters["indent"] = lambda text, *args, **kwargs: do_indent(str(text), *args, **kwargs)
+
+    def look_up(self, owner: Any, key: str) -> Any:
+        """Read a field. Unlike in plain Jinja, `data.items` never means the dict's method."""
+        if type(owner) is dict:
+            if key in owner:
+                return owner[key]
+        elif owner is not MISSING:
+            value = self.getitem(owner, key)
+            if isinstance(value, Undefined) or not callable(value):
+                return value
+        return self.undefined(f"the field {key!r} is absent")
+
+    def call_method(self, context: Context, owner: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        if type(owner) is str and name[0] != "_" and name not in _FORMAT_METHODS:
+            return getattr(owner, name)(*args, **kwargs)
+        if type(owner) is dict and name == "get":
+            return owner.get(*args, **kwargs)
+        return self.call(context, self.getattr(owner, name), *args, **kwargs)
+
+    def compile_function(self, source: str, *, as_text: bool) -> Compiled:
+        tree = self.parse(source)
+        fields = tuple(sorted(meta.find_undeclared_variables(tree)))
+        self._check(tree, fields)
+        for condition in tree.find_all(nodes.CondExpr):
+            condition.expr2 = condition.expr2 or nodes.Const("")
+        match tree.body:
+            case [nodes.Output(nodes=[expression])] if not as_text and not isinstance(expression, nodes.TemplateData):
+                return Compiled(self._function([nodes.ExprStmt(_finished(expression))], fields), fields)
+        return Compiled(partial(map, self._function(tree.body, fields)), fields)
+
+    def _function(self, body: list[nodes.Node], fields: tuple[str, ...]) -> Any:
+        macro = nodes.Macro(_MACRO, [nodes.Name(field, "param") for field in fields or ["count_"]], [], body)
+        module = nodes.Template([macro]).set_lineno(1).set_environment(self)
+        assert isinstance(module, nodes.Template)
+        return getattr(self.from_string(module).module, _MACRO)
+
+    def _check(self, tree: nodes.Template, fields: tuple[str, ...]) -> None:
+        """Refuse now what Jinja would only notice while rendering."""
+        for call in tree.find_all(nodes.Call):
+            if isinstance(call.node, nodes.Name) and call.node.name in fields:
+                raise WishboneError(unknown("template function", call.node.name, self.globals))
+        for kind, node_type, known in ("filter", nodes.Filter, self.filters), ("test", nodes.Test, self.tests):
+            for node in tree.find_all(node_type):
+                if node.name not in known:
+                    raise WishboneError(unknown(kind, node.name, known))
+        if any(map(tree.find, (nodes.Include, nodes.Import, nodes.FromImport, nodes.Extends, nodes.Block))):
+            raise WishboneError("a template in an argument cannot include, import or extend another")
+
+
+def _finished(expression: nodes.Expr) -> nodes.Expr:
+    """Make sure that an expression yields data. Constants, the common outcome of a rule, do."""
+    if isinstance(expression, nodes.CondExpr):
+        assert expression.expr2
+        return nodes.CondExpr(expression.test, _finished(expression.expr1), _finished(expression.expr2))
+    if isinstance(expression, nodes.Const | nodes.Compare | nodes.Not):
+        return expression
+    return nodes.Filter(expression, "as_data", [], [], None, None)
+
+
+def _as_data(value: Any) -> Any:
+    """Turn Jinja's lazy and marked values into plain ones, and raise on absent fields."""
+    if type(value) in ATOMS:
+        return value
+    if isinstance(value, str | Undefined):
+        return str(value)
+    if isinstance(value, Mapping):
+        return {key: _as_data(item) for key, item in value.items()}
+    if isinstance(value, Iterable) and not isinstance(value, bytes | bytearray):
+        return [_as_data(item) for item in value]
+    if callable(value):
+        name = getattr(value.func if isinstance(value, partial) else value, "__name__", "a function")
+        raise WishboneError(f"{name} must be called, with ()")
+    return value

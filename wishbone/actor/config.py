@@ -1,0 +1,35 @@
+"""What a module is given when it is made."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from wishbone.actor.batch import Batch
+from wishbone.actor.books import Books
+from wishbone.actor.clock import Clock
+from wishbone.actor.template import Templates
+
+
+class Stage(Struct, eq=False):
+    """What all modules of one router share."""
+
+    clock: Clock
+    books: Books
+    templates: Templates
+    queue_size: int
+    identification: str
+    # Stops the router at once, for a fault that no retry can mend.
+    abort: Callable[[str], None]
+
+
+class ActorConfig(Struct, frozen=True, eq=False):
+    name: str
+    stage: Stage
+    description: str = ""
+    # A decoder for an input, an encoder for an output.
+    protocol: Any = None
+    # By queue, what to apply to its events before the module sees them.
+    functions: Mapping[str, Sequence[Callable[[Batch], Batch]]] = {}
+    # Where the bootstrap file is; code and rule files are relative to it.
+    folder: str = "."

@@ -1,0 +1,68 @@
+"""Field paths such as `data.users[0].name`."""
+
+import re
+from functools import lru_cache
+from typing import Any
+
+from wishbone.actor.errors import FieldError
+from wishbone.actor.values import MISSING, kind_of
+
+Keys = tuple[str | int, ...]
+
+_PATH = re.compile(r"[^.\[\]]+(?:\.[^.\[\]]+|\[-?\d+\])*")
+_STEP = re.compile(r"([^.\[\]]+)|\[(-?\d+)\]")
+
+
+@lru_cache(maxsize=4096)
+def parse_path(path: str | None) -> Keys:
+    """Split a path into keys and list positions. No keys at all means the whole event."""
+    if path in (None, "", "."):
+        return ()
+    if not isinstance(path, str) or not _PATH.fullmatch(path):
+        raise FieldError(f"{path!r} is not a field path such as data.users[0].name")
+    return tuple(key or int(position) for key, position in _STEP.findall(path))
+
+
+def read(value: Any, keys: Keys) -> Any:
+    """Return what the keys lead to, or MISSING."""
+    for key in keys:
+        if isinstance(key, str):
+            if not isinstance(value, dict):
+                return MISSING
+            value = value.get(key, MISSING)
+        elif isinstance(value, list | tuple) and -len(value) <= key < len(value):
+            value = value[key]
+        else:
+            return MISSING
+    return value
+
+
+def write(value: Any, keys: Keys, new: Any, *, in_place: bool = False) -> Any:
+    """Return `value` with `new` at the keys, copying only what lies on the way.
+
+    Absent parents are created. Writing MISSING removes the last key.
+    """
+    if not keys:
+        return new
+    key = keys[0]
+    if new is MISSING and read(value, keys) is MISSING:
+        return value
+    container: Any
+    if isinstance(key, int):
+        if read(value, keys[:1]) is MISSING:
+            what = f"a list of {len(value)}" if isinstance(value, list) else kind_of(value)
+            raise FieldError(f"cannot write position {key} of {what}")
+        container = value if in_place and isinstance(value, list) else list(value)
+    elif isinstance(value, dict):
+        container = value if in_place else value.copy()
+    elif value is MISSING or value is None:
+        container = {}
+    else:
+        raise FieldError(f"cannot write the key {key!r} into {kind_of(value)}")
+    if len(keys) > 1:
+        container[key] = write(read(container, keys[:1]), keys[1:], new, in_place=in_place)
+    elif new is MISSING:
+        del container[key]
+    else:
+        container[key] = new
+    return container
