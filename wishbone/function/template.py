@@ -1,0 +1,121 @@
+"""Functions for templates. A class is made once with its arguments, and then called."""
+
+import itertools
+import os
+import random
+import re
+import uuid
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from wishbone.actor.arguments import Doc
+from wishbone.actor.clock import CURRENT_CLOCK
+from wishbone.actor.errors import ArgumentError, WishboneError
+
+Values = Annotated[list[Any], Meta(min_length=1), Doc("The values to give.")]
+
+
+class Choice:
+    """`f()` gives one of the values, at random."""
+
+    def __init__(self, values: Values) -> None:
+        self._values = values
+
+    def __call__(self) -> Any:
+        return random.choice(self._values)
+
+
+class Cycle:
+    """`f()` gives the next of the values, and then starts over."""
+
+    def __init__(self, values: Values) -> None:
+        self._values = itertools.cycle(values)
+
+    def __call__(self) -> Any:
+        return next(self._values)
+
+
+class Environment:
+    """`env(name)` gives an environment variable; an unset one is an error."""
+
+    def __call__(self, variable: str) -> str:
+        if variable not in os.environ:
+            raise WishboneError(f"the environment variable {variable} is not set")
+        return os.environ[variable]
+
+
+class Epoch:
+    """`epoch()` gives the time, in seconds since 1970."""
+
+    def __call__(self) -> float:
+        return CURRENT_CLOCK.get().time()
+
+
+class Pid:
+    """`f()` gives the process id."""
+
+    def __call__(self) -> int:
+        return os.getpid()
+
+
+class RandomBool:
+    """`f()` gives true or false."""
+
+    def __call__(self) -> bool:
+        return bool(random.getrandbits(1))
+
+
+class RandomInteger:
+    """`f()` gives a random integer."""
+
+    def __init__(
+        self,
+        minimum: Annotated[int, Doc("The lowest to give.")] = 0,
+        maximum: Annotated[int, Doc("The highest to give.")] = 0,
+    ) -> None:
+        if minimum > maximum:
+            raise ArgumentError("minimum is above maximum", "minimum")
+        self._bounds = minimum, maximum
+
+    def __call__(self) -> int:
+        return random.randint(*self._bounds)
+
+
+class RandomUuid:
+    """`f()` gives a random UUID."""
+
+    def __call__(self) -> str:
+        return str(uuid.uuid4())
+
+
+class Regex:
+    """`f(pattern, text)` says whether the pattern matches at the start of the text."""
+
+    def __call__(self, pattern: str, string: str) -> bool:
+        return re.match(pattern, str(string)) is not None
+
+
+class Strftime:
+    """`strftime(epoch, 'YYYY-MM-DD HH:mm:ss ZZ')` gives a UTC time, formatted with Arrow's tokens."""
+
+    def __call__(self, epoch: float, template: str) -> str:
+        return format_time(epoch, template)
+
+
+class Version:
+    """`version()` gives Wishbone's version, or with a name that of another installed package."""
+
+    def __call__(self, module: str = "wishbone") -> str:
+        from importlib.metadata import version
+
+        return version(module)
+
+
+def format_time(epoch: float, tokens: str) -> str:
+    import arrow
+
+    return arrow.Arrow.utcfromtimestamp(float(epoch)).format(tokens)
+
+
+DEFAULT_FUNCTIONS = {"strftime": Strftime(), "epoch": Epoch(), "env": Environment(), "version": Version()}

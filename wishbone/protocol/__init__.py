@@ -1,0 +1,1 @@
+"""Decoders turn bytes into payloads; encoders turn them back."""
