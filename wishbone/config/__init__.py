@@ -1,0 +1,1 @@
+"""From files to blueprints, and from names to components."""

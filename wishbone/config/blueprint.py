@@ -1,0 +1,77 @@
+"""A pipeline as plain data. Every way to describe one ends here."""
+
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import Struct, field
+
+from wishbone.actor.arguments import Positive
+from wishbone.actor.queue import Overflow
+from wishbone.config.convert import Converter
+from wishbone.config.problems import Place, Problem
+
+
+class ModuleEntry(Struct):
+    # A component's name, `./file.py:name`, or in Python a class or function.
+    module: Any
+    arguments: dict[str, Any] = {}
+    description: str = ""
+    protocol: str | None = None
+    functions: dict[str, list[str]] = {}
+    # Wishbone 3 files may have it; it never had an effect.
+    event: bool = False
+
+
+class ProtocolEntry(Struct):
+    protocol: Any
+    arguments: dict[str, Any] = {}
+
+
+class FunctionEntry(Struct):
+    function: Any
+    arguments: dict[str, Any] = {}
+
+
+class RouteEntry(Struct):
+    route: str
+    size: Positive | None = None
+    overflow: Overflow = "block"
+
+
+class Blueprint(Struct):
+    """Modules, their arguments, and the routes between their queues.
+
+    An entry is None where it was too wrong to read. The router reports `problems` together
+    with those that it finds itself.
+    """
+
+    name: str | None = None
+    modules: dict[str, ModuleEntry | None] = {}
+    routingtable: list[RouteEntry | None] = []
+    protocols: dict[str, ProtocolEntry | None] = {}
+    module_functions: dict[str, FunctionEntry | None] = {}
+    template_functions: dict[str, FunctionEntry | None] = {}
+    root: Place = field(default_factory=Place)
+    problems: list[Problem] = []
+
+    def add(
+        self, name: str, module: str | Callable[..., Any], arguments: dict[str, Any] | None = None, **options: Any
+    ) -> None:
+        """Add a module. The options are those that stand beside `module` in a bootstrap file."""
+        if name in self.modules:
+            self.problems.append(Problem(self.root.at("modules", name), f"there is already a module {name!r}"))
+        entry = {"module": module, "arguments": arguments, **options}
+        self.modules[name] = self.read(entry, ModuleEntry, "modules", name)
+
+    def route(self, route: str, **options: Any) -> None:
+        """Add a route such as `read.outbox -> write.inbox`, with the options `size` and `overflow`."""
+        self.routingtable.append(
+            self.read({"route": route, **options}, RouteEntry, "routingtable", len(self.routingtable))
+        )
+
+    def read(self, value: Any, annotation: Any, *keys: str | int) -> Any:
+        """Convert a part of the description, and note its mistakes."""
+        converter = Converter()
+        converted = converter.value(value, annotation, keys)
+        self.problems += self.root.problems(converter.errors)
+        return converted

@@ -1,0 +1,35 @@
+"""Fills `${NAME}` in a parsed file, so that no value can change the file's structure."""
+
+import os
+import re
+from typing import Any
+
+from wishbone.config.problems import Place, Problem
+
+_REFERENCE = re.compile(r"\$\$\{|\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+_TEMPLATE_START = re.compile(r"\{(?=[{%#])")
+
+
+def substitute(value: Any, place: Place, problems: list[Problem]) -> Any:
+    if isinstance(value, dict):
+        return {key: substitute(item, place.at(key), problems) for key, item in value.items()}
+    if isinstance(value, list):
+        return [substitute(item, place.at(index), problems) for index, item in enumerate(value)]
+    if not isinstance(value, str):
+        return value
+
+    def fill(reference: re.Match[str]) -> str:
+        name, default = reference.groups()
+        if name is None:
+            return "${"
+        if default is not None and not os.environ.get(name):
+            return default
+        if name not in os.environ:
+            problems.append(Problem(place, f"the environment variable {name} is not set"))
+            return reference[0]
+        # Where the file's text is a template, a password such as `a{{b` must still arrive as it is.
+        if place.keys[0] in ("modules", "module_functions") and place.keys[2:3] == ("arguments",):
+            return _TEMPLATE_START.sub("{{ '{' }}", os.environ[name])
+        return os.environ[name]
+
+    return _REFERENCE.sub(fill, value)

@@ -1,0 +1,79 @@
+"""A component's manual, in Markdown, from its constructor, queues and docstring."""
+
+import inspect
+import json
+from collections.abc import Iterator
+from types import NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin
+
+from msgspec import Struct
+
+from wishbone.actor.arguments import Trait
+from wishbone.actor.module import Module, declared_ports
+from wishbone.actor.ports import Input, Inputs, Port
+from wishbone.actor.values import MISSING
+from wishbone.config.signature import REQUIRED, Signature, signature_of, split
+
+_TYPE_NAMES = {str: "text", int: "integer", float: "number", bool: "boolean", dict: "mapping", list: "list"}
+
+
+def summary_of(component: Any) -> str:
+    return " ".join(_docstring(component).partition("\n\n")[0].split())
+
+
+def manual_of(name: str, component: Any) -> str:
+    is_module = isinstance(component, type) and issubclass(component, Module)
+    # A module is given its config first, a module function the templates, a plain function the data.
+    given = int(is_module or hasattr(component, "apply_batch") or not isinstance(component, type))
+    sections = [f"## {name}", _docstring(component)]
+    sections.append(_table("Argument | Type | Default | Meaning", list(_argument_rows(signature_of(component, given)))))
+    if is_module:
+        sections.append(_table("Queue | Direction | Carries", list(_queue_rows(component))))
+    return "\n\n".join(filter(None, sections)) + "\n"
+
+
+def _docstring(component: Any) -> str:
+    return inspect.cleandoc(component.__doc__ or "")
+
+
+def _table(heading: str, rows: list[tuple[str, ...]]) -> str:
+    lines = [f"| {heading} |", "|---" * (heading.count("|") + 1) + "|"]
+    return "\n".join(lines + [f"| {' | '.join(row)} |" for row in rows]) if rows else ""
+
+
+def _argument_rows(signature: Signature, prefix: str = "") -> Iterator[tuple[str, ...]]:
+    for name, parameter in signature.parameters.items():
+        yield f"`{prefix}{name}`", _type_name(parameter.annotation), _default(parameter.default), parameter.doc
+        kind = split(parameter.annotation)[0]
+        step = {list: "[]", dict: ".*"}.get(get_origin(kind), "")
+        for inner in kind, *get_args(kind):
+            if isinstance(inner, type) and issubclass(inner, Struct):
+                yield from _argument_rows(signature_of(inner), f"{prefix}{name}{step}.")
+
+
+def _default(value: Any) -> str:
+    if value is REQUIRED:
+        return "required"
+    return "" if value is None or value is MISSING else f"`{json.dumps(value, default=str)}`"
+
+
+def _type_name(annotation: Any) -> str:
+    kind, marks = split(annotation)
+    if Trait.DURATION in marks or Trait.FIELD_PATH in marks:
+        name = "duration" if Trait.DURATION in marks else "field path"
+    elif get_origin(kind) in (Union, UnionType):
+        name = " or ".join(_type_name(member) for member in get_args(kind) if member is not NoneType)
+    elif get_origin(kind) is Literal:
+        name = ", ".join(f"`{choice}`" for choice in get_args(kind))
+    elif isinstance(kind, type) and issubclass(kind, Struct):
+        name = "mapping"
+    else:
+        name = _TYPE_NAMES.get(get_origin(kind) or kind, "any")
+    return f"{name}, per event" if Trait.PER_EVENT in marks else name
+
+
+def _queue_rows(module_class: type[Module]) -> Iterator[tuple[str, ...]]:
+    for port in declared_ports(module_class).values():
+        name = f"`{port.name}`" if isinstance(port, Port) else "any other name"
+        if not name.startswith("`_"):
+            yield name, "in" if isinstance(port, Input | Inputs) else "out", port.doc

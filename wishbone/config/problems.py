@@ -1,0 +1,46 @@
+"""Mistakes in a pipeline's description, and where they are."""
+
+from typing import NamedTuple
+
+from wishbone.actor.errors import ArgumentError, WishboneError
+from wishbone.actor.paths import Keys
+
+
+class Place(NamedTuple):
+    """A spot in a file. A pipeline built in Python has places without a file."""
+
+    file: str = ""
+    lines: dict[Keys, int] = {}  # noqa: RUF012
+    keys: Keys = ()
+
+    def at(self, *keys: str | int) -> "Place":
+        return self._replace(keys=self.keys + keys)
+
+    def problems(self, errors: list[ArgumentError]) -> list["Problem"]:
+        """Place errors whose keys start here."""
+        return [Problem(self.at(*error.keys), str(error)) for error in errors]
+
+    @property
+    def line(self) -> int:
+        """The line of the keys or, if the file lacks them, of their nearest parent."""
+        prefixes = (self.keys[:length] for length in range(len(self.keys), -1, -1))
+        return next((self.lines[prefix] for prefix in prefixes if prefix in self.lines), 1)
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}" if self.file else ".".join(map(str, self.keys))
+
+
+class Problem(NamedTuple):
+    place: Place
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.message}"
+
+
+class ConfigError(WishboneError):
+    """Everything that is wrong with a pipeline's description."""
+
+    def __init__(self, problems: list[Problem]) -> None:
+        self.problems = sorted(problems, key=lambda problem: problem.place.line)
+        super().__init__("\n".join(dict.fromkeys(map(str, self.problems))))
