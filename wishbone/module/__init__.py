@@ -1,0 +1,1 @@
+"""The flow modules, which choose queues. Inputs, processes and outputs have their own packages."""

@@ -1,0 +1,29 @@
+"""A plain Python function as a module."""
+
+from collections.abc import Callable
+from types import GeneratorType
+from typing import Any
+
+from wishbone.actor.config import ActorConfig
+from wishbone.actor.event import Event
+from wishbone.actor.module import ProcessModule
+
+
+class Function(ProcessModule):
+    """Call a function with each event's data. It returns the new data, None to drop it, or yields many."""
+
+    def __init__(self, actor_config: ActorConfig, function: Callable[[Any], Any]) -> None:
+        super().__init__(actor_config)
+        self._function = function
+
+    def consume(self, event: Event) -> None:
+        result = self._function(event.data)
+        if result is None:
+            self.drop(event, "filtered")
+        elif type(result) is GeneratorType:
+            for data in result:
+                if data is not None:
+                    self.outbox.send(event.derive(data))
+        else:
+            event.data = result
+            self.outbox.send(event)
