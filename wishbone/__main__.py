@@ -1,0 +1,3 @@
+from wishbone.cli import main
+
+main()

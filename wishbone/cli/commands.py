@@ -1,0 +1,113 @@
+"""The commands and their options."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from wishbone.actor.arguments import to_seconds
+from wishbone.actor.errors import WishboneError
+from wishbone.cli.running import run_in_foreground
+from wishbone.config.bootstrap import load
+from wishbone.config.components import ComponentError
+from wishbone.config.problems import ConfigError
+from wishbone.router.router import Router
+
+_EXIT_FAULT, _EXIT_USAGE = 1, 2
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except WishboneError as error:
+            click.echo(error, err=True)
+            sys.exit(_EXIT_USAGE if isinstance(error, ConfigError | ComponentError) else _EXIT_FAULT)
+
+
+def _interval(text: str) -> float:
+    if not (seconds := to_seconds(text)):
+        raise ValueError("must be above 0")
+    return seconds
+
+
+config_option = click.option(
+    "--config", default="wishbone.cfg", show_default=True, metavar="FILE", help="The bootstrap file."
+)
+
+_RUN_OPTIONS = (
+    config_option,
+    click.option("--queue-size", type=click.IntRange(1), default=1000, help="How many events a queue holds."),
+    click.option(
+        "--drain-timeout", type=to_seconds, default="30", metavar="DURATION", help="How long to drain after a signal."
+    ),
+    click.option("--frequency", type=_interval, default="10", metavar="DURATION", help="The time between metrics."),
+    click.option("--loglevel", type=click.IntRange(0, 7), default=6, help="From 0, emergency, to 7, debug."),
+    click.option("--identification", default="wishbone", metavar="NAME", help="This router's name in logs."),
+    click.option("--nocolor", is_flag=True, help="Print logs without color on a terminal too."),
+)
+
+
+def _run_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_RUN_OPTIONS):
+        command = option(command)
+    return command
+
+
+def _run(config: str, nocolor: bool, *, shows_queues: bool, **settings: Any) -> None:
+    router = Router(load(config), color=sys.stderr.isatty() and not nocolor, **settings)
+    report = run_in_foreground(router, shows_queues=shows_queues, interval=settings["frequency"])
+    sys.exit(0 if report.ok else _EXIT_FAULT)
+
+
+@click.group(cls=_Commands, context_settings={"show_default": True, "help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="wishbone")
+def cli() -> None:
+    """Route events through a pipeline of modules."""
+
+
+@cli.command()
+@_run_options
+def start(**options: Any) -> None:
+    """Run a pipeline until its inputs end or it is stopped."""
+    _run(shows_queues=False, **options)
+
+
+@cli.command()
+@_run_options
+def debug(**options: Any) -> None:
+    """Run a pipeline, and show a table of its queues."""
+    _run(shows_queues=True, **options)
+
+
+@cli.command()
+@config_option
+def check(config: str) -> None:
+    """Report every mistake in a bootstrap file, and start nothing."""
+    blueprint = load(config)
+    Router(blueprint)
+    click.echo(f"{config} is valid (modules: {len(blueprint.modules)}, routes: {len(blueprint.routingtable)}).")
+
+
+@cli.command("list")
+@click.option("--namespace", metavar="NAMES", help="Only these namespaces, separated by commas.")
+def list_components(namespace: str | None) -> None:
+    """List the installed modules, protocols and functions."""
+    from wishbone.cli.catalog import print_list
+
+    print_list([name.strip() for name in namespace.split(",")] if namespace else None)
+
+
+@cli.command()
+@click.argument("name", required=False)
+@click.option("--docs", metavar="NAME", help="The same as giving NAME.")
+@click.option("--code", metavar="NAME", help="Print a component's source instead.")
+def show(name: str | None, docs: str | None, code: str | None) -> None:
+    """Describe a component, such as flow.count, decode.json or ./enrich.py:Enrich."""
+    from wishbone.cli.catalog import print_code, print_manual
+
+    given = [one for one in (name, docs, code) if one]
+    if len(given) != 1:
+        raise click.UsageError("Name one component.")
+    (print_code if code else print_manual)(given[0])

@@ -1,0 +1,42 @@
+"""Empties a pipeline."""
+
+import gevent
+from gevent.event import Event as Signal
+
+from wishbone.actor.books import Books
+from wishbone.actor.module import Module
+from wishbone.router.graph import Graph
+
+# How soon to ask again, when events are still going round a loop or are held by a timer.
+_PAUSE = 0.05
+
+
+def drain(graph: Graph, books: Books) -> None:
+    """Return when no event is waiting."""
+    while True:
+        flush(graph, graph.order)
+        books.nothing_waits.clear()
+        if not books.waiting:
+            return
+        books.nothing_waits.wait(_PAUSE)
+
+
+def flush(graph: Graph, modules: list[Module]) -> None:
+    """Have each module work off its queues and pass on what it holds, after those upstream have.
+
+    A module that is stuck holds up only those downstream of it.
+    """
+    flushed = {module: Signal() for module in modules}
+
+    def flush_in_turn(module: Module) -> None:
+        for earlier in graph.upstream[module] & flushed.keys():
+            flushed[earlier].wait()
+        module.actor.call_when_idle(module.flush)
+        module.actor.call_when_idle(flushed[module].set)
+        flushed[module].wait()
+
+    greenlets = [gevent.spawn(flush_in_turn, module) for module in modules]
+    try:
+        gevent.joinall(greenlets)
+    finally:
+        gevent.killall(greenlets, block=False)

@@ -1,0 +1,47 @@
+"""The system modules that print logs."""
+
+from contextlib import suppress
+
+from wishbone.actor.batch import Batch
+from wishbone.actor.config import ActorConfig
+from wishbone.actor.log import format_record
+from wishbone.actor.module import Module, ProcessModule
+from wishbone.actor.ports import Input, Output
+from wishbone.module.output.console import write_console
+
+# ANSI colors by level, from emergency to debug.
+_COLORS = ("1;35", "1;35", "1;31", "31", "33", "36", "0", "2")
+
+
+class LevelFilter(Module):
+    inbox = Input("Log events.")
+    passed = Output("Those at the log level or more urgent.", name="pass")
+    nomatch = Output("The others.")
+
+    def __init__(self, actor_config: ActorConfig, loglevel: int) -> None:
+        super().__init__(actor_config)
+        self._loglevel = loglevel
+
+    def consume_batch(self, batch: Batch) -> None:
+        for passes, part in batch.split(batch.compute(self._loglevel.__ge__, batch.require("data.level"))).items():
+            (self.passed if passes is True else self.nomatch).send_batch(part)
+
+
+class Format(ProcessModule):
+    def __init__(self, actor_config: ActorConfig, color: bool) -> None:
+        super().__init__(actor_config)
+        self._style = "\x1b[{}m{}\x1b[0m" if color else "{1}"
+
+    def consume_batch(self, batch: Batch) -> None:
+        self.outbox.send_batch(batch.map(lambda log: self._style.format(_COLORS[log["level"]], format_record(log))))
+
+
+class Stderr(Module):
+    inbox = Input("Lines to print.")
+
+    delivers = True
+
+    def consume_batch(self, batch: Batch) -> None:
+        # With stderr gone, there is nowhere left to say so.
+        with suppress(OSError):
+            write_console("stderr", "".join(f"{line}\n" for line in batch.payloads).encode(errors="backslashreplace"))

@@ -1,0 +1,212 @@
+"""A running pipeline."""
+
+from contextlib import closing
+from typing import Any, NamedTuple, Self
+
+import gevent
+from gevent.event import AsyncResult
+from gevent.event import Event as Signal
+
+from wishbone.actor.batch import Batch
+from wishbone.actor.books import Books
+from wishbone.actor.clock import CURRENT_CLOCK, Clock, wait_for_any
+from wishbone.actor.config import Stage
+from wishbone.actor.errors import WishboneError, describe, unknown
+from wishbone.actor.event import Event
+from wishbone.actor.module import Module
+from wishbone.actor.ports import Input
+from wishbone.actor.queue import Queue
+from wishbone.config.blueprint import Blueprint
+from wishbone.config.problems import ConfigError
+from wishbone.module.input.base import InputModule
+from wishbone.router.builder import Builder
+from wishbone.router.drain import drain, flush
+from wishbone.router.graph import Graph
+from wishbone.router.metrics import Metrics
+from wishbone.router.system import system_modules, wire_system
+from wishbone.router.wiring import Wiring, check_port
+
+# How long the last logs get to reach their outputs, and a module to close.
+_LOG_GRACE = 0.5
+_CLOSE_GRACE = 5
+
+
+class Report(NamedTuple):
+    """How a run ended."""
+
+    books: Books
+    # Whether it ended because its inputs did, rather than by being stopped.
+    finished: bool
+    fault: str | None
+
+    @property
+    def ok(self) -> bool:
+        return not (self.fault or self.books.waiting or (self.finished and self.books.failed))
+
+
+class Router:
+    """Builds a pipeline, raising ConfigError with all of its mistakes, and runs it once.
+
+    `run` returns when the inputs have ended. Or use `start` and `stop`, or `with`.
+    """
+
+    def __init__(
+        self,
+        blueprint: Blueprint,
+        *,
+        queue_size: int = 1000,
+        drain_timeout: float = 30,
+        frequency: float = 10,
+        loglevel: int = 6,
+        identification: str = "wishbone",
+        color: bool = False,
+        clock: Clock | None = None,
+    ) -> None:
+        builder = Builder(blueprint)
+        self.books = Books()
+        self.stage = Stage(clock or Clock(), self.books, builder.templates, queue_size, identification, self.abort)
+        builder.build_modules(self.stage)
+        system = system_modules(self.stage, loglevel, color)
+        self.modules = builder.modules | system
+        classes = builder.classes | {name: type(module) for name, module in system.items()}
+        wiring = Wiring(self.modules, classes, builder.problems)
+        wiring.wire(blueprint)
+        if builder.problems:
+            raise ConfigError(builder.problems)
+        wire_system(self.modules, wiring)
+        self.log = system["_logs"].log
+        self.routes = wiring.routes
+        self.inputs = [module for module in self.modules.values() if isinstance(module, InputModule)]
+        self._graph = Graph(list(self.modules.values()), wiring.routes)
+        self.drain_timeout = drain_timeout
+        self._frequency = frequency
+        self._started: list[Module] = []
+        self._metrics: list[Metrics] = []
+        self._runs: list[gevent.Greenlet[[], None]] = []
+        self._feeds: dict[str, Queue] = {}
+        self._fault: str | None = None
+        self.stopping = Signal()
+        self._deadline = Signal()
+        self._report: AsyncResult[Report] | None = None
+
+    def run(self) -> Report:
+        self.start()
+        return self.wait()
+
+    def start(self) -> None:
+        """Start every module, outputs first. If one cannot start, none is left running."""
+        outer = CURRENT_CLOCK.set(self.stage.clock)
+        try:
+            for module in [*(one for one in reversed(self._graph.order) if one not in self.inputs), *self.inputs]:
+                module.start()
+                self._started.append(module)
+        except Exception as error:
+            self._close()
+            raise WishboneError(f"{module.name} cannot start: {describe(error)}") from error
+        finally:
+            CURRENT_CLOCK.reset(outer)
+        for module in self._started:
+            module.actor.start()
+        self._metrics = [Metrics(module, self._frequency) for module in self._started if module.metrics_port.is_routed]
+        self._runs = [module.actor.spawn(module.run) for module in self.inputs]
+
+    def send(self, queue: str, *payloads: Any) -> None:
+        """Put events, or new ones with this data, into a queue such as `sort.inbox`; wait while it is full."""
+        if self.stopping.is_set():
+            raise WishboneError("the router is stopping")
+        if queue not in self._feeds:
+            module_name, _, name = queue.partition(".")
+            if module_name not in self.modules:
+                raise WishboneError(unknown("module", module_name, self.modules))
+            module = self.modules[module_name]
+            if mistake := check_port(type(module), module_name, name, Input):
+                raise WishboneError(mistake)
+            port = module.port(name, Input)
+            self._feeds[queue] = Queue("python", port, self.stage.queue_size)
+            port.queues.append(self._feeds[queue])
+        outer = CURRENT_CLOCK.set(self.stage.clock)
+        records = [(one if isinstance(one, Event) else Event(one)).freeze() for one in payloads]
+        CURRENT_CLOCK.reset(outer)
+        self.books.received += len(records)
+        for batch in Batch.gather(records):
+            self._feeds[queue].put(batch)
+        wait_for_any(self._feeds[queue].has_room, self._deadline)
+
+    def ask_to_stop(self) -> None:
+        """Begin to stop; asked again, give up draining. It never waits, so a signal handler may call it."""
+        (self._deadline if self.stopping.is_set() else self.stopping).set()
+
+    def abort(self, fault: str) -> None:
+        self._fault = self._fault or fault
+        self.stopping.set()
+        self._deadline.set()
+
+    def stop(self) -> Report:
+        """Stop the inputs, and drain for at most `drain_timeout`."""
+        self.stopping.set()
+        return self.wait()
+
+    def wait(self) -> Report:
+        """Return once the inputs have ended and the queues are empty, or the router was stopped."""
+        if self._report is None:
+            self._report = AsyncResult()
+            gevent.spawn(self._finish).link(self._report)
+        # Without a watcher of its own, gevent would take an input that waits for ever for a deadlock.
+        with closing(gevent.get_hub().loop.async_()) as alive:
+            alive.start(lambda: None)
+            return self._report.get()  # type: ignore[return-value]
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def _finish(self) -> Report:
+        CURRENT_CLOCK.set(self.stage.clock)
+        emptying = gevent.spawn(self._empty)
+        wait_for_any(emptying, self.stopping)
+        finished = not self.stopping.is_set()
+        if not finished:
+            gevent.killall(self._runs, block=False)
+            cancel = self.stage.clock.call_later(self.drain_timeout, self._deadline.set)
+            wait_for_any(emptying, self._deadline)
+            cancel()
+            emptying.kill()
+        self.stopping.set()
+        self._deadline.set()
+        self._pass_on_last_logs()
+        self._close()
+        return Report(self.books, finished, self._fault)
+
+    def _empty(self) -> None:
+        gevent.joinall(self._runs)
+        drain(self._graph, self.books)
+
+    def _pass_on_last_logs(self) -> None:
+        for metrics in self._metrics:
+            metrics.cancel()
+        for module in self._started:
+            module.log.close_window()
+        carrying = {queue.port.module for source, queue in self.routes if source.is_telemetry}
+        with gevent.Timeout(_LOG_GRACE, False):
+            flush(self._graph, self._graph.downstream(*carrying))
+
+    def _close(self) -> None:
+        for module in self._started:
+            module.log.is_routed = False
+            module.actor.halt()
+        for module in reversed(self._started):
+            for timer in module.timers:
+                timer.cancel()
+            for step in module.flush, module.stop:
+                self._call_last(module, step)
+            module.log.close_window()
+
+    def _call_last(self, module: Module, step: Any) -> None:
+        try:
+            with gevent.Timeout(_CLOSE_GRACE, TimeoutError("it took too long")), module.actor.turn:
+                step()
+        except Exception as error:
+            self._fault = self._fault or f"{module.name} cannot stop: {describe(error)}"
