@@ -1,0 +1,52 @@
+"""Runs whole processes, and prints figures beside their targets."""
+
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from data import WORK
+
+HERE = Path(__file__).parent
+WISHBONE = str(Path(sys.executable).with_name("wishbone"))
+
+
+def start_command(config):
+    return [WISHBONE, "start", "--config", str(config)]
+
+
+def fresh_folder(name):
+    folder = WORK / name
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    return folder
+
+
+def environment(**variables):
+    return (
+        os.environ | {"XDG_STATE_HOME": str(WORK / "state")} | {name: str(value) for name, value in variables.items()}
+    )
+
+
+def seconds_of(command, **variables):
+    # What the last run left unwritten must not slow this one.
+    os.sync()
+    started = time.perf_counter()
+    result = subprocess.run(command, env=environment(**variables), capture_output=True, text=True)
+    if result.returncode:
+        sys.exit(f"{' '.join(command)} failed:\n{result.stderr}")
+    return time.perf_counter() - started
+
+
+def medians_in_turn(runs, rounds):
+    """Call the runs in turn, after one round to warm up, and return the median of each."""
+    results = [{name: run() for name, run in runs.items()} for _ in range(rounds + 1)][1:]
+    return {name: statistics.median(result[name] for result in results) for name in runs}
+
+
+def report(measure, figure, target="", is_met=None):
+    verdict = {True: "met", False: "MISSED", None: ""}[is_met]
+    print(f"{measure:<58} {figure:>26}  {target:<16} {verdict}".rstrip(), flush=True)
