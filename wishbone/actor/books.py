@@ -52,10 +52,11 @@ class Turn:
         self._depth += 1
 
     def __exit__(self, *_: object) -> None:
+        if self._depth == 1:
+            self._flush()
         self._depth -= 1
         if self._depth:
             return
-        self._flush()
         books = self.books
         unexplained, self._unexplained = self._unexplained, 0
         if unexplained < 0:
@@ -89,10 +90,10 @@ class Turn:
             self.books.waiting += count
             self._unexplained -= count
 
-    def send(self, count: int, receipt: Receipt) -> None:
+    def send(self, count: int, receipt: Receipt, *, are_copies: bool) -> None:
         if not receipt.counted:
             return
-        if self._depth and self._drop_reason is not None:
+        if self._depth and self._drop_reason is not None and not are_copies:
             self._unexplained -= count
         else:
             self.books.created += count

@@ -84,7 +84,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
     code_generator_class = _Generator
 
     def __init__(self, functions: Mapping[str, Callable[..., Any]]) -> None:
-        super().__init__(undefined=Absent, trim_blocks=True)
+        super().__init__(undefined=Absent, trim_blocks=True, optimized=False)
         self.globals.update(functions)
         self.filters["as_data"] = _as_data
         # Jinja's own appends to a list that it is given.

@@ -99,10 +99,11 @@ class Output(Port):
         if not count:
             return
         turn = self.module.actor.turn
-        turn.send(count * (len(self.queues) or 1), receipt)
+        turn.send(count, receipt, are_copies=self.name in ("_success", "_failed"))
         if len(self.queues) == 1:
             self.queues[0].put(batch)
         elif self.queues:
+            turn.send(count * (len(self.queues) - 1), receipt, are_copies=True)
             for queue in self.queues:
                 queue.put(batch.clone())
         else:

@@ -60,7 +60,11 @@ def _not_found(name: str, prefix: str) -> str:
     kind = prefix.split(".", 1)[1]
     known = [full.removeprefix(f"{prefix}.") for full in installed() if full.split(".", 1)[1].startswith(kind)]
     message = unknown(kind.split(".")[0], name.removeprefix(f"{prefix}."), known)
-    if same_end := [short for short in known if short.rpartition(".")[2] == name.rpartition(".")[2]]:
+    last_word = name.rpartition(".")[2]
+    same_end = [short for short in known if name.endswith(f".{short}")] or [
+        short for short in known if short.endswith(f".{last_word}")
+    ]
+    if same_end:
         message = f"unknown {kind.split('.')[0]} {name!r}; did you mean {' or '.join(map(repr, sorted(same_end)))}?"
     return f"{message} (names of three parts belong to Wishbone 2)" if name.count(".") == 2 else message
 

@@ -45,8 +45,10 @@ class Converter:
             elif signature.takes_any_name:
                 converted[name] = self.value(value, Any, (*keys, name))
             else:
-                known = [_MEANT[name]] if _MEANT.get(name) in signature.parameters else signature.parameters
-                self.errors.append(ArgumentError(unknown(noun, name, known), *keys, name))
+                is_known_slip = _MEANT.get(name) in signature.parameters
+                message = f"unknown {noun} {name!r}; did you mean {_MEANT.get(name)!r}?"
+                message = message if is_known_slip else unknown(noun, name, signature.parameters)
+                self.errors.append(ArgumentError(message, *keys, name))
         for name, parameter in signature.parameters.items():
             if parameter.default is REQUIRED and name not in given:
                 self.errors.append(ArgumentError(f"the {noun} {name!r} is missing", *keys))

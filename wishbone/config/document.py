@@ -123,10 +123,12 @@ class _Reader:
 
     def _syntax_problem(self, error: yaml.MarkedYAMLError) -> Problem:
         line = error.problem_mark.line if error.problem_mark else 0
-        text = b"".join(self._content.splitlines()[line : line + 1])
+        text = b"".join(self._content.splitlines()[line : line + 1])[:500]
         message = " ".join(filter(None, (error.problem, error.context)))
         if b"\t" in text[: len(text) - len(text.lstrip())]:
             message = "indent with spaces, not tabs"
+        elif "\xa0".encode() in b"".join(self._content.splitlines()[max(line - 1, 0) : line + 1]):
+            message += "; this line or the one above holds a no-break space"
         elif re.search(rb"[:\[,-]\s*\{[{%]", text):
             message += f"; {_QUOTE_HINT}"
         elif re.search(rb"[\[{].*\$\{", text):

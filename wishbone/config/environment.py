@@ -7,7 +7,7 @@ from typing import Any
 from wishbone.config.problems import Place, Problem
 
 _REFERENCE = re.compile(r"\$\$\{|\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
-_TEMPLATE_START = re.compile(r"\{(?=[{%#])")
+_TEMPLATE_START = re.compile(r"\{[{%#]")
 
 
 def substitute(value: Any, place: Place, problems: list[Problem]) -> Any:
@@ -28,8 +28,9 @@ def substitute(value: Any, place: Place, problems: list[Problem]) -> Any:
             problems.append(Problem(place, f"the environment variable {name} is not set"))
             return reference[0]
         # Where the file's text is a template, a password such as `a{{b` must still arrive as it is.
-        if place.keys[0] in ("modules", "module_functions") and place.keys[2:3] == ("arguments",):
-            return _TEMPLATE_START.sub("{{ '{' }}", os.environ[name])
+        is_template_ground = place.keys[0] in ("modules", "module_functions") and place.keys[2:3] == ("arguments",)
+        if is_template_ground and _TEMPLATE_START.search(os.environ[name]):
+            return f"{{{{ {os.environ[name]!r} }}}}"
         return os.environ[name]
 
     return _REFERENCE.sub(fill, value)

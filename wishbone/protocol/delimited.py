@@ -138,7 +138,8 @@ class DelimitedStream:
             rejects.append(oversized(self.number, self._oversized_start, self._decoder.buffer_size))
             self._oversized_start, self._skipped, pieces = b"", 0, pieces[1:]
         if self._delimiter == b"\n":
-            pieces = [piece.removesuffix(b"\r") for piece in pieces]
+            limit = self._decoder.buffer_size
+            pieces = [piece if len(piece) > limit else piece.removesuffix(b"\r") for piece in pieces]
         decoded = self._decoder.decode_pieces(pieces, self.number + 1)
         self.number += len(pieces)
         return Decoded(decoded.payloads, [*rejects, *decoded.rejects])

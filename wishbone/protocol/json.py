@@ -33,7 +33,7 @@ class JsonDecoder(DelimitedDecoder):
         except RecursionError:
             raise ValueError(TOO_DEEP) from None
         except msgspec.DecodeError as error:
-            raise ValueError(f"not one whole JSON value: {str(error).removeprefix('JSON is malformed: ')}") from None
+            raise ValueError(f"not one whole JSON value: {_cause(text.strip(), error)}") from None
         if len(text) > 2 * MAX_DEPTH:
             check_depth([value])
         return value
@@ -47,6 +47,15 @@ class JsonDecoder(DelimitedDecoder):
         if max(map(len, lines)) > 2 * MAX_DEPTH:
             check_depth(values)
         return values
+
+
+def _cause(text: str, error: Exception) -> str:
+    cause = str(error).removeprefix("JSON is malformed: ")
+    if text in ("[", "{"):
+        return "this value is spread over lines; `jq -c .`, or `jq -c '.[]'` for a list, puts one on each"
+    if re.search(r"[:,\[]\s*-?(NaN|Infinity)\b", text):
+        return f"{cause}; JSON has no NaN or Infinity"
+    return f"{cause}; a line must end in \\n, not in \\r alone" if "\r" in text and "\n" not in text else cause
 
 
 class JsonEncoder(Encoder):

@@ -4,6 +4,7 @@ import gevent
 from gevent.event import Event as Signal
 
 from wishbone.actor.books import Books
+from wishbone.actor.clock import wait_for_any
 from wishbone.actor.module import Module
 from wishbone.router.graph import Graph
 
@@ -12,12 +13,15 @@ _PAUSE = 0.05
 
 
 def drain(graph: Graph, books: Books) -> None:
-    """Return when no event is waiting."""
-    while True:
-        flush(graph, graph.order)
+    """Return when no event is waiting. Logs and metrics that are stuck do not count."""
+    flush(graph, [module for module in graph.order if module not in graph.carrying_telemetry])
+    while books.waiting:
         books.nothing_waits.clear()
-        if not books.waiting:
-            return
+        flushing = gevent.spawn(flush, graph, graph.order)
+        try:
+            wait_for_any(flushing, books.nothing_waits)
+        finally:
+            flushing.kill(block=False)
         books.nothing_waits.wait(_PAUSE)
 
 

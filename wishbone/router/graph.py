@@ -17,6 +17,9 @@ class Graph:
                 self._leaving[route.source.module].append(route)
         inputs = [module for module in modules if isinstance(module, InputModule)]
         self.order, closing = self._search([*inputs, *modules])
+        self.carrying_telemetry = self.downstream(
+            *(queue.port.module for source, queue in routes if source.is_telemetry)
+        )
         self.upstream: dict[Module, set[Module]] = {module: set() for module in modules}
         for leaving in self._leaving.values():
             for source, queue in set(leaving) - closing:

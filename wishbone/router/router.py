@@ -169,6 +169,7 @@ class Router:
         wait_for_any(emptying, self.stopping)
         finished = not self.stopping.is_set()
         if not finished:
+            self.log.info("Stopping: the inputs are closed, and the queues drain.")
             gevent.killall(self._runs, block=False)
             cancel = self.stage.clock.call_later(self.drain_timeout, self._deadline.set)
             wait_for_any(emptying, self._deadline)
@@ -189,9 +190,8 @@ class Router:
             metrics.cancel()
         for module in self._started:
             module.log.close_window()
-        carrying = {queue.port.module for source, queue in self.routes if source.is_telemetry}
         with gevent.Timeout(_LOG_GRACE, False):
-            flush(self._graph, self._graph.downstream(*carrying))
+            flush(self._graph, self._graph.carrying_telemetry)
 
     def _close(self) -> None:
         for module in self._started:

@@ -5,7 +5,7 @@ from wishbone.actor.module import Module
 from wishbone.actor.ports import Input, Output
 from wishbone.module.funnel import Funnel
 from wishbone.router.logs import Format, LevelFilter, Stderr
-from wishbone.router.wiring import Wiring
+from wishbone.router.wiring import RESERVED, Wiring
 
 # Logs and metrics come in bursts, and a small --queue-size must not cost them.
 _SYSTEM_QUEUE_SIZE = 10_000
@@ -39,4 +39,6 @@ def wire_system(modules: dict[str, Module], wiring: Wiring) -> None:
         for name in gathered:
             source = module.port(name, Output)
             if not source.is_routed:
-                wiring.connect(source, modules[name].port(f"_{module.name}", Input), _SYSTEM_QUEUE_SIZE)
+                # A module named `logs` must not take the funnel's own `_logs`.
+                queue = f"_{module.name}_" if f"_{module.name}" in RESERVED else f"_{module.name}"
+                wiring.connect(source, modules[name].port(queue, Input), _SYSTEM_QUEUE_SIZE)

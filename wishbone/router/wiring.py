@@ -13,7 +13,7 @@ from wishbone.config.problems import Place, Problem
 P = TypeVar("P", bound=Port)
 
 _ROUTE = re.compile(r"\s*([^.]+?)\.([^.]+?)\s*->\s*([^.]+?)\.([^.]+?)\s*")
-_RESERVED = ("_success", "_failed", "_logs", "_metrics")
+RESERVED = ("_success", "_failed", "_logs", "_metrics")
 
 
 class Route(NamedTuple):
@@ -91,6 +91,6 @@ def check_port(module_class: type[Module], module_name: str, name: str, kind: ty
     if name in fixed or (takes_any and not (kind is Output and name.startswith("_"))):
         return None
     known = [
-        other for other, port in fixed.items() if isinstance(port, kind) and (other in _RESERVED or other[0] != "_")
+        other for other, port in fixed.items() if isinstance(port, kind) and (other in RESERVED or other[0] != "_")
     ]
     return f"{module_name}: {unknown('queue', name, known)}"

@@ -1,5 +1,6 @@
 import glob
 import gzip
+import math
 import os
 import stat
 import zlib
@@ -55,9 +56,13 @@ class File(InputModule):
                     read_pipe(self, file.fileno(), path, note)
                     return
                 read = gzip.GzipFile(fileobj=file).read1 if path.endswith(".gz") else file.read
+                # What is appended meanwhile is not for us, or a job that writes to its own input would never end.
+                size = math.inf if path.endswith(".gz") else os.fstat(file.fileno()).st_size
                 while chunk := read(CHUNK_BYTES):
                     self._bytes_read = before + file.tell()
                     self.emit(*stream.feed(chunk), source=path, note=note)
+                    if file.tell() - stream.unfinished_bytes >= size > 0:
+                        return
         except (OSError, EOFError, zlib.error) as error:
             reject = Reject(stream.number + 1, b"", f"cannot read on: {describe(error)}", is_whole=False)
             self.emit([], [reject], source=path, note=note)
