@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test benchmark reference
+
+demo: .venv/.installed
+	$(BIN)/wishbone debug --config bootstrap/demo/demo.yaml
+
+test: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest -n auto
+
+benchmark: .venv/.benchmarks
+	$(BIN)/python benchmarks/run.py
+
+reference: .venv/.installed
+	$(BIN)/python docs/reference.py > docs/reference.md
+
+.venv/.installed: setup.cfg
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/.%: .venv/.installed
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@

@@ -1,0 +1,144 @@
+"""What several test files share."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+import time
+from itertools import pairwise
+from pathlib import Path
+
+import gevent
+
+from wishbone import Blueprint, OutputModule, Router
+
+ROOT = Path(__file__).parent.parent
+WISHBONE = str(Path(sys.executable).with_name("wishbone"))
+
+
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        gevent.sleep(0.005)
+    return result
+
+
+def write(path, text):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text(textwrap.dedent(text).removeprefix("\n"))
+    return str(path)
+
+
+def lines(path):
+    """Return a file's finished lines."""
+    return Path(path).read_text().split("\n")[:-1] if Path(path).exists() else []
+
+
+def json_lines(path):
+    return [json.loads(line) for line in lines(path)]
+
+
+def module(name, protocol=None, **arguments):
+    return {"module": name, "arguments": arguments} | ({"protocol": protocol} if protocol else {})
+
+
+def bootstrap(modules, routes=None, path="bootstrap.yaml", **sections):
+    """Write a bootstrap file. Without routes, the modules form a chain."""
+    routes = [f"{left}.outbox -> {right}.inbox" for left, right in pairwise(modules)] if routes is None else routes
+    return write(path, json.dumps({"modules": modules, "routingtable": routes, **sections}, indent=1))
+
+
+def router_of(modules, routes=None, **settings):
+    """Build a router from classes, functions, names, or entries as in a bootstrap file."""
+    blueprint = Blueprint()
+    for name, entry in modules.items():
+        blueprint.add(name, **(entry if isinstance(entry, dict) else {"module": entry}))
+    for route in [f"{left}.outbox -> {right}.inbox" for left, right in pairwise(modules)] if routes is None else routes:
+        blueprint.route(**(route if isinstance(route, dict) else {"route": route}))
+    return Router(blueprint, **settings)
+
+
+def assert_balanced(books):
+    assert books.received + books.created == books.delivered + books.dropped.total() + books.failed + books.waiting
+
+
+class Sink(OutputModule):
+    """Keeps what it gets. While `is_open` is cleared, it stalls."""
+
+    def __init__(self, actor_config, is_open: bool = True):
+        super().__init__(actor_config)
+        self.events = []
+        self.is_open = gevent.event.Event()
+        if is_open:
+            self.is_open.set()
+
+    @property
+    def data(self):
+        return [event.data for event in self.events]
+
+    def consume(self, event):
+        self.is_open.wait()
+        self.events.append(event)
+
+
+STALLED = module(Sink, is_open=False)
+
+
+class Running(subprocess.Popen):
+    """A router in the background, with its stderr in a file."""
+
+    def __init__(self, command, log_path, **options):
+        self.log_path = Path(log_path)
+        with open(log_path, "w") as log:
+            super().__init__(command, stderr=log, **options)
+
+    @property
+    def log(self):
+        return self.log_path.read_text()
+
+    def wait_for_log(self, text):
+        wait_until(lambda: self.poll() is not None or text in self.log)
+        assert text in self.log
+
+    def stop(self, number=signal.SIGTERM):
+        self.send_signal(number)
+        return self.wait(60)
+
+
+class Cli:
+    """Runs the installed command."""
+
+    def __init__(self):
+        self._running = []
+
+    def run(self, *arguments, stdin="", status=0, **variables):
+        result = subprocess.run(
+            [WISHBONE, *map(str, arguments)],
+            input=stdin,
+            capture_output=True,
+            text=True,
+            env=os.environ | variables,
+            timeout=90,
+        )
+        assert result.returncode == status, result.stderr
+        assert "Traceback" not in result.stderr
+        return result
+
+    def start(self, config="bootstrap.yaml", *arguments, **options):
+        return self.run("start", "--config", config, *arguments, **options)
+
+    def background(self, config="bootstrap.yaml", *arguments, command="start", wait=True, **options):
+        log_path = f"router-{len(self._running)}.err"
+        router = Running([WISHBONE, command, "--config", config, *map(str, arguments)], log_path, **options)
+        self._running.append(router)
+        if wait:
+            router.wait_for_log("Instance started")
+        return router
+
+    def kill_all(self):
+        for router in self._running:
+            with router:
+                router.kill()
