@@ -1,9 +1,9 @@
 """The names that `wishbone` exports."""
 
-from wishbone.actor.arguments import Doc, FieldPath, PerEvent, Positive, Seconds
+from wishbone.actor.arguments import Bytes, Doc, FieldPath, PerEvent, Positive, Seconds
 from wishbone.actor.batch import Batch
 from wishbone.actor.config import ActorConfig
-from wishbone.actor.errors import ArgumentError, FieldError, WishboneError
+from wishbone.actor.errors import ArgumentError, FieldError, Retry, WishboneError
 from wishbone.actor.event import Event
 from wishbone.actor.module import Module, ProcessModule
 from wishbone.actor.ports import Input, Inputs, Output, Outputs
@@ -20,8 +20,36 @@ from wishbone.protocol.delimited import DelimitedDecoder
 from wishbone.router.router import Report, Router
 
 __all__ = [
-    "MISSING", "ActorConfig", "ArgumentError", "Batch", "Blueprint", "ConfigError", "Decoder", "DelimitedDecoder",
-    "Doc", "Encoder", "Event", "FieldError", "FieldPath", "Input", "InputModule", "Inputs", "Module",
-    "ModuleFunction", "Output", "OutputModule", "Outputs", "PerEvent", "Positive", "ProcessModule", "Report",
-    "Router", "Seconds", "WishboneError", "in_thread", "load",
-]  # fmt: skip
+    "MISSING",
+    "ActorConfig",
+    "ArgumentError",
+    "Batch",
+    "Blueprint",
+    "Bytes",
+    "ConfigError",
+    "Decoder",
+    "DelimitedDecoder",
+    "Doc",
+    "Encoder",
+    "Event",
+    "FieldError",
+    "FieldPath",
+    "Input",
+    "InputModule",
+    "Inputs",
+    "Module",
+    "ModuleFunction",
+    "Output",
+    "OutputModule",
+    "Outputs",
+    "PerEvent",
+    "Positive",
+    "ProcessModule",
+    "Report",
+    "Retry",
+    "Router",
+    "Seconds",
+    "WishboneError",
+    "in_thread",
+    "load",
+]

@@ -12,8 +12,11 @@ from gevent.event import Event as Signal
 
 from wishbone.actor.books import Turn
 from wishbone.actor.clock import CURRENT_CLOCK, Cancel
+from wishbone.actor.envelope import Envelope
 from wishbone.actor.errors import describe
+from wishbone.actor.event import ORIGIN
 from wishbone.actor.queue import Priority, Queue
+from wishbone.actor.receipt import Receipt
 
 if TYPE_CHECKING:
     from wishbone.actor.module import Module
@@ -35,6 +38,7 @@ class Actor:
         self.turn = Turn(module.stage.books, self.flush, drop_reason=drop_reason)
         self.greenlets: list[gevent.Greenlet[[], None]] = []
         self._ready: list[dict[Queue, None]] = [{} for _ in Priority]
+        self._expected: set[Queue] = set()
         self._calls: deque[Callable[[], object]] = deque()
         self._idle_calls: deque[Callable[[], object]] = deque()
         self._unflushed: dict[Output, None] = {}
@@ -45,13 +49,15 @@ class Actor:
         self._room = Signal()
         self._may_wait = True
         self._slice_end = 0.0
+        self._end_pause: Cancel | None = None
+        self._paused_by_steering = False
 
     def start(self) -> None:
         self.spawn(self._run)
 
     def spawn(self, function: Callable[[], object]) -> "gevent.Greenlet[[], None]":
         def guarded() -> None:
-            CURRENT_CLOCK.set(self._clock)
+            self.enter()
             try:
                 function()
             except (Exception, SystemExit) as error:
@@ -61,12 +67,29 @@ class Actor:
         self.greenlets = [other for other in self.greenlets if not other.dead] + [greenlet]
         return greenlet
 
+    def enter(self) -> None:
+        """Make the current greenlet one of this module's."""
+        CURRENT_CLOCK.set(self._clock)
+
     def halt(self) -> None:
         gevent.killall(self.greenlets, block=False)
         gevent.joinall(self.greenlets, timeout=1)
         self._may_wait = False
+        self.resume()
         if self._complaint:
             self._complaint()
+
+    def pause(self, seconds: float) -> None:
+        """Take no events for a while. Timers go on."""
+        self.resume()
+        self._paused_by_steering = not self._may_wait
+        self._end_pause = self._clock.call_later(seconds, self.resume)
+
+    def resume(self) -> None:
+        if self._end_pause:
+            self._end_pause()
+            self._end_pause = None
+            self._work.set()
 
     # Getting work
 
@@ -74,10 +97,19 @@ class Actor:
         self._ready[queue.priority][queue] = None
         self._work.set()
 
+    def expect(self, queue: Queue, is_expected: bool) -> None:
+        """Hold back ordinary queues while older events are on their way from the disk."""
+        if is_expected:
+            self._expected.add(queue)
+        elif queue in self._expected:
+            self._expected.remove(queue)
+            self._work.set()
+
     def call(self, function: Callable[[], object]) -> None:
-        """Run a function between two batches."""
-        self._calls.append(function)
-        self._work.set()
+        """Run a function between two batches, unless it is due to run already."""
+        if function not in self._calls:
+            self._calls.append(function)
+            self._work.set()
 
     def call_when_idle(self, function: Callable[[], object]) -> None:
         """Run a function once the queues are empty."""
@@ -100,8 +132,10 @@ class Actor:
             return None
         if self._calls:
             return partial(self._in_turn, self._calls.popleft())
+        if self._expected and not returning:
+            return None
         if ready := returning or ordinary:
-            return partial(self._serve, ready)
+            return None if self._end_pause else partial(self._serve, ready)
         if self._idle_calls:
             return partial(self._in_turn, self._idle_calls.popleft())
         return None
@@ -109,12 +143,14 @@ class Actor:
     def _serve(self, ready: dict[Queue, None]) -> None:
         queue = next(iter(ready))
         del ready[queue]
-        batch = queue.take()
+        batch = queue.take(self._module.batch_size)
         if queue.length:
             ready[queue] = None
         self._module.consumer.handle(queue, batch)
 
     def _may_steer(self) -> bool:
+        if self._end_pause and self._paused_by_steering:
+            return False
         # What steering sends to `_success` must not pile up without end.
         return not any(isinstance(obstacle, Queue) and obstacle.past_cap for obstacle in self._obstacles)
 
@@ -126,11 +162,18 @@ class Actor:
             self._may_wait = True
 
     def _in_turn(self, function: Callable[[], object]) -> None:
+        # What a timer sends gets a receipt too, so that keyed state is not saved ahead of it.
+        receipt = Receipt()
+        self._module.snapshots.watch(receipt)
+        outer = ORIGIN.set(Envelope(receipt, (), 0))
         with self.turn:
+            self.turn.finish(0, receipt)
             try:
                 function()
             except Exception as error:
                 self._module.log.error(describe(error))
+            finally:
+                ORIGIN.reset(outer)
 
     # Sending
 

@@ -19,6 +19,7 @@ class Doc(NamedTuple):
 class Trait(Enum):
     PER_EVENT = "per event"
     DURATION = "duration"
+    SIZE = "size"
     FIELD_PATH = "field path"
 
 
@@ -26,6 +27,8 @@ class Trait(Enum):
 PerEvent = Annotated[T, Trait.PER_EVENT]
 # The file may give text such as `5 minutes`; the constructor gets seconds.
 Seconds = Annotated[float, Trait.DURATION]
+# The file may give text such as `10 MB`; the constructor gets bytes.
+Bytes = Annotated[int, Trait.SIZE]
 FieldPath = Annotated[str, Trait.FIELD_PATH]
 Positive = Annotated[int, Meta(gt=0)]
 
@@ -56,3 +59,12 @@ def to_seconds(value: object) -> float:
     if not 0 <= seconds < math.inf:
         raise ValueError(f"{value!r} is not a duration such as 90, '5 minutes' or '1h30m'")
     return seconds
+
+
+def to_bytes(value: object) -> int:
+    """Read a size: a number of bytes, or text such as `10 MB` and `1GiB`."""
+    if size := re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?\s*", str(value).lower()):
+        power = " kmgt".index(size[2] or " ")
+        if count := int(float(size[1]) * (1024 if size[3] else 1000) ** power):
+            return count
+    raise ValueError(f"{value!r} is not a size such as 4096, '10 MB' or '1GiB'")

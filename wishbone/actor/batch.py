@@ -87,6 +87,31 @@ class Batch:
             [record[0] for record in records], range(len(records)), replace(envelope, identities=identities, own=own)
         )
 
+    @classmethod
+    def merge(cls, batches: list["Batch"]) -> "Batch":
+        """Make one batch of several that `can_merge`. It takes over their shares."""
+        if len(batches) == 1:
+            return batches[0]
+        records: list[Record] = []
+        for batch in batches:
+            for record in batch.records():
+                identity, fields = header_of(record)
+                records.append((*record[:3], (identity, {"timestamp": batch.envelope.timestamp, **fields})))
+        receipts = [batch.receipt for batch in batches]
+        merged = cls._rehoused(records, replace(batches[0].envelope, receipt=Receipt.covering(receipts)))
+        for receipt in receipts:
+            receipt.release()
+        return merged
+
+    @classmethod
+    def concatenate(cls, pieces: list["Batch"]) -> "Batch":
+        """Join the pieces of one batch."""
+        return cls._rehoused([record for piece in pieces for record in piece.records()], pieces[0].envelope)
+
+    def can_merge(self, other: "Batch") -> bool:
+        ours, theirs = self.envelope, other.envelope
+        return (ours.ttl, ours.visited, self.receipt.counted) == (theirs.ttl, theirs.visited, other.receipt.counted)
+
     def __len__(self) -> int:
         return len(self.payloads)
 

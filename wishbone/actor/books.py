@@ -21,15 +21,20 @@ class Books:
         self.dropped: Counter[str] = Counter()
         self.failed = 0
         self.waiting = 0
+        # Requests that were turned away, by reason. Their events were never received.
+        self.refused: Counter[str] = Counter()
         self.nothing_waits = Signal()
 
     def __str__(self) -> str:
-        reasons = ", ".join(f"{count:,} {reason}" for reason, count in self.dropped.most_common())
         return (
             f"received {self.received:,}, created {self.created:,}, delivered {self.delivered:,}, "
-            f"dropped {self.dropped.total():,}{f' ({reasons})' if reasons else ''}, "
-            f"failed {self.failed:,}, waiting {self.waiting:,}"
-        )
+            f"dropped {_itemized(self.dropped)}, failed {self.failed:,}, waiting {self.waiting:,}"
+        ) + (f"; requests refused {_itemized(self.refused)}" if self.refused else "")
+
+
+def _itemized(counts: Counter[str]) -> str:
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in counts.most_common())
+    return f"{counts.total():,} ({reasons})" if reasons else "0"
 
 
 class Turn:

@@ -108,16 +108,29 @@ class Sandbox(ImmutableSandboxedEnvironment):
             return owner.get(*args, **kwargs)
         return self.call(context, self.getattr(owner, name), *args, **kwargs)
 
-    def compile_function(self, source: str, *, as_text: bool) -> Compiled:
+    def compile_function(self, source: str, as_text: bool, escape: Callable[[Any], str] | None) -> Compiled:
         tree = self.parse(source)
         fields = tuple(sorted(meta.find_undeclared_variables(tree)))
         self._check(tree, fields)
         for condition in tree.find_all(nodes.CondExpr):
             condition.expr2 = condition.expr2 or nodes.Const("")
+        if escape:
+            self._escape_outputs(tree, escape)
         match tree.body:
             case [nodes.Output(nodes=[expression])] if not as_text and not isinstance(expression, nodes.TemplateData):
                 return Compiled(self._function([nodes.ExprStmt(_finished(expression))], fields), fields)
         return Compiled(partial(map, self._function(tree.body, fields)), fields)
+
+    def _escape_outputs(self, tree: nodes.Template, escape: Callable[[Any], str]) -> None:
+        """Escape each `{{ }}` that names anything but a function, unless it ends in `safe` or `urlencode`."""
+        name = f"escape_{id(escape)}"
+        self.filters[name] = escape
+        for output in tree.find_all(nodes.Output):
+            for position, child in enumerate(output.nodes):
+                names = [child] if isinstance(child, nodes.Name) else child.find_all(nodes.Name)
+                is_exempt = isinstance(child, nodes.Filter) and child.name in ("safe", "urlencode")
+                if not is_exempt and any(node.name not in self.globals for node in names):
+                    output.nodes[position] = nodes.Filter(child, name, [], [], None, None)
 
     def _function(self, body: list[nodes.Node], fields: tuple[str, ...]) -> Any:
         macro = nodes.Macro(_MACRO, [nodes.Name(field, "param") for field in fields or ["count_"]], [], body)

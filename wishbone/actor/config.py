@@ -8,6 +8,8 @@ from msgspec import Struct
 from wishbone.actor.batch import Batch
 from wishbone.actor.books import Books
 from wishbone.actor.clock import Clock
+from wishbone.actor.secrets import Secrets
+from wishbone.actor.store import Store
 from wishbone.actor.template import Templates
 
 
@@ -17,10 +19,14 @@ class Stage(Struct, eq=False):
     clock: Clock
     books: Books
     templates: Templates
+    secrets: Secrets
+    store: Store
     queue_size: int
     identification: str
     # Stops the router at once, for a fault that no retry can mend.
     abort: Callable[[str], None]
+    # Asks the modules downstream of the named one to pass on what they hold.
+    flush_downstream: Callable[[str], None]
 
 
 class ActorConfig(Struct, frozen=True, eq=False):
@@ -31,5 +37,8 @@ class ActorConfig(Struct, frozen=True, eq=False):
     protocol: Any = None
     # By queue, what to apply to its events before the module sees them.
     functions: Mapping[str, Sequence[Callable[[Batch], Batch]]] = {}
+    # How often to retry after a passing fault; None is until it works.
+    retries: int | None = None
+    keep_failed: bool = True
     # Where the bootstrap file is; code and rule files are relative to it.
     folder: str = "."

@@ -1,20 +1,22 @@
 """Takes one batch through a module: TTL, functions, the module's code, and the outcome."""
 
 from collections.abc import Callable
-from itertools import islice
+from itertools import chain, islice
 from time import perf_counter
 from typing import TYPE_CHECKING
 
+from gevent import GreenletExit
 from msgspec.structs import replace
 
 from wishbone.actor.actor import TIME_SLICE
 from wishbone.actor.batch import Batch, Failure, Failures
-from wishbone.actor.envelope import TTL
-from wishbone.actor.errors import Expired, describe
+from wishbone.actor.errors import Expired
 from wishbone.actor.event import ORIGIN, Blank, Event
+from wishbone.actor.failing import report_failed
 from wishbone.actor.paths import read
 from wishbone.actor.ports import Input
 from wishbone.actor.queue import Queue
+from wishbone.actor.retries import UNTRIED, Retries
 from wishbone.actor.values import MISSING, copy_value
 
 if TYPE_CHECKING:
@@ -26,27 +28,36 @@ _LONGEST_STRIDE = 256
 class Consumer:
     def __init__(self, module: "Module") -> None:
         self._module = module
+        self._retries = Retries(module)
         # How many events go by between two looks at the time.
         self._stride = 1
+
+    @property
+    def is_stalled(self) -> bool:
+        return self._retries.is_stalled
 
     def handle(self, queue: Queue, taken: Batch) -> None:
         module, envelope, failures = self._module, taken.envelope, Failures()
         entered = replace(envelope, ttl=envelope.ttl - 1, visited=(*envelope.visited, module.name))
         outer = ORIGIN.set(entered)
+        module.snapshots.watch(taken.receipt)
         with module.actor.turn:
             try:
                 self._consume(queue.port, Batch(taken.payloads, taken.rows, entered, failures))
-                failures.is_open = False
-                if failures:
-                    self._fail(queue.port, taken, failures)
-                module.actor.turn.finish(len(taken), taken.receipt)
             finally:
+                failures.is_open = False
+                if failures or self._retries.is_stalled:
+                    self._retries.sort_out(queue, taken, failures)
+                if failures:
+                    failed = taken.keep([row in failures for row in taken.rows])
+                    report_failed(queue.port, failed, [failures[row] for row in failed.rows])
+                module.actor.turn.finish(len(taken), taken.receipt)
                 ORIGIN.reset(outer)
 
     def refuse(self, port: Input, batch: Batch, error: Exception) -> None:
         """Fail waiting events unseen. They skip `_failed`, which may be the route that is overfull."""
         with self._module.actor.turn:
-            self._keep(port, batch, [Failure(error)] * len(batch))
+            report_failed(port, batch, [Failure(error)] * len(batch), route=False)
             self._module.actor.turn.finish(len(batch), batch.receipt)
 
     def _consume(self, port: Input, batch: Batch) -> None:
@@ -60,70 +71,50 @@ class Consumer:
             if handler is not None:
                 self._consume_each(handler, batch)
             elif batch:
-                changed = module.consume_batch(batch)
-                if module.success_port.queues:
-                    module.success_port.send_batch(batch if changed is None else changed)
+                self._consume_whole(batch)
         except Exception as error:
             entered.fail_all(error)
 
+    def _consume_whole(self, batch: Batch) -> None:
+        try:
+            changed = self._module.consume_batch(batch)
+        except GreenletExit:
+            batch.fail_all(UNTRIED)
+            raise
+        if self._module.success_port.queues:
+            self._module.success_port.send_batch(batch if changed is None else changed)
+
     def _consume_each(self, handler: Callable[[Event], object], batch: Batch) -> None:
-        module, log, blank = self._module, self._module.log, Blank
+        module, log, blank, failures = self._module, self._module.log, Blank, batch.failures
+        assert failures is not None
         succeed = module.success_port.send if module.success_port.queues else None
-        records, remaining = batch.records(), len(batch)
-        while remaining > 0:
-            stride, started = self._stride, perf_counter()
-            # Event.from_record, spelled out to save a call on the hottest path.
-            for record in islice(records, stride):
-                log.event = event = blank()
-                event._record = record
-                event._touched = None
-                try:
-                    handler(event)
-                    if succeed:
-                        succeed(event)
-                except Exception as error:
-                    assert batch.failures is not None
-                    note = read(event.peek("tmp"), (module.name,)) or MISSING
-                    batch.failures.setdefault(record[1], Failure(error, copy_value(note)))
+        records, remaining, in_hand = batch.records(), len(batch), []
+        try:
+            while remaining > 0:
+                stride, started = self._stride, perf_counter()
+                for record in islice(records, stride):
+                    # Event.from_record, spelled out to save a call on the hottest path.
+                    log.event = event = blank()
+                    event._record = record
+                    event._touched = None
+                    try:
+                        handler(event)
+                        if succeed:
+                            succeed(event)
+                    except GreenletExit:
+                        in_hand.append(record)
+                        raise
+                    except Exception as error:
+                        note = read(event.peek("tmp"), (module.name,)) or MISSING
+                        failures[record[1]] = Failure(error, copy_value(note))
+                        if self._retries.is_passing(error):
+                            return
+                remaining -= stride
+                is_quick = perf_counter() - started < TIME_SLICE / 2
+                self._stride = min(stride * 2, _LONGEST_STRIDE) if is_quick else stride // 4 or 1
+                module.actor.share_loop()
+        finally:
             log.event = None
-            remaining -= stride
-            is_quick = perf_counter() - started < TIME_SLICE / 2
-            self._stride = min(stride * 2, _LONGEST_STRIDE) if is_quick else stride // 4 or 1
-            module.actor.share_loop()
-
-    def _fail(self, port: Input, taken: Batch, failures: Failures) -> None:
-        failed = taken.keep([row in failures for row in taken.rows])
-        self.fail(port, failed, [failures[row] for row in failed.rows])
-
-    def fail(self, port: Input, batch: Batch, failures: list[Failure]) -> None:
-        """Report events, as they entered, and pass copies to `_failed`. Call it during a turn."""
-        module = self._module
-        self._keep(port, batch, failures)
-        if not module.failed_port.queues:
-            return
-        if batch.envelope.ttl <= 1:
-            # Without a new TTL nothing could take them up; with one every time, a loop would never end.
-            if batch.envelope.has_expired:
-                return
-            batch = batch.with_envelope(ttl=TTL, has_expired=True)
-        else:
-            batch = batch.with_envelope(ttl=batch.envelope.ttl - 1)
-        for event, failure in zip(batch, failures, strict=True):
-            event.errors[module.name] = _error_field(failure.error)
-            if failure.note is not MISSING:
-                event.tmp[module.name] = failure.note
-            module.failed_port.send(event)
-
-    def _keep(self, port: Input, batch: Batch, failures: list[Failure]) -> None:
-        log = self._module.log
-        self._module.actor.turn.fail(len(batch), batch.receipt)
-        for log.event, failure in zip(batch, failures, strict=True):
-            log.error(f"An event failed: {describe(failure.error)}")
-        log.event = None
-
-
-def _error_field(error: Exception) -> list[object]:
-    line, trace = 0, error.__traceback__
-    while trace:
-        line, trace = trace.tb_lineno, trace.tb_next
-    return [line, f"<class '{type(error).__name__}'>", str(error)]
+            # After a passing fault or a stop, the rest keep their place in the queue.
+            for record in chain(in_hand, records):
+                failures[record[1]] = Failure(UNTRIED)

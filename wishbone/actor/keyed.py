@@ -1,8 +1,9 @@
-"""State that a module keeps per key."""
+"""State that a module keeps per key, across restarts."""
 
 from collections import OrderedDict
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from wishbone.actor.event import ORIGIN
 
 if TYPE_CHECKING:
     from wishbone.actor.module import Module
@@ -16,15 +17,18 @@ MAX_KEYS = 100_000
 class Keyed(Generic[V]):
     """Values by key, each with a time, in the order in which they were last set.
 
-    Past `max_keys` the stalest key is evicted. Values must not be changed in place.
+    Past `max_keys` the stalest key is evicted. Values are plain data, never changed in place.
     """
 
     def __init__(self, module: "Module", name: str, max_keys: int) -> None:
         self._module = module
-        self.name = name
+        self._saved_as, self._freed_as = f"keyed:{name}", f"freed:{name}"
         self._max_keys = max_keys
         self._entries: OrderedDict[Key, tuple[float, V]] = OrderedDict()
-        self.evicted_total = 0
+        self._has_changed = False
+        self._snapshot: dict[Key, tuple[float, V]] | None = None
+        self._keys_on_disk: set[Key] = set()
+        self._freed: list[Key] = []
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -40,23 +44,63 @@ class Keyed(Generic[V]):
         entries = self._entries
         entries[key] = time, value
         entries.move_to_end(key)
+        self._has_changed = True
         if len(entries) > self._max_keys:
             entries.popitem(last=False)
-            self.evicted_total += 1
             self._module.log.warning("Evicted the stalest key; raise max_keys to keep more.")
 
-    def pop(self, key: Key) -> V | None:
-        entry = self._entries.pop(key, None)
-        return None if entry is None else entry[1]
+    def remove(self, key: Key) -> None:
+        self._has_changed |= self._entries.pop(key, None) is not None
+
+    def free(self, key: Key) -> None:
+        """Remove a key for good: the event in hand settles only once the disk has forgotten it too."""
+        self.remove(key)
+        if self._snapshot:
+            self._snapshot.pop(key, None)
+        if key in self._keys_on_disk:
+            self._keys_on_disk.remove(key)
+            self._freed.append(key)
+            self._module.stage.store.save(self._module.name, self._freed_as, self._freed, ORIGIN.get().receipt)
 
     def oldest_time(self) -> float | None:
         return next(iter(self._entries.values()))[0] if self._entries else None
 
     def pop_until(self, time: float) -> list[tuple[Key, V]]:
         """Remove and return the entries set at or before a time."""
-        return list(self._pop_until(time))
-
-    def _pop_until(self, time: float) -> Iterator[tuple[Key, V]]:
+        popped = []
         while (oldest := self.oldest_time()) is not None and oldest <= time:
             key, (_, value) = self._entries.popitem(last=False)
-            yield key, value
+            popped.append((key, value))
+            self._has_changed = True
+        return popped
+
+    def set_all_times(self, time: float) -> None:
+        self._entries = OrderedDict((key, (time, value)) for key, (_, value) in self._entries.items())
+
+    # For Snapshots
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self._freed = saved.get(self._freed_as, [])
+        keys, times, values = saved.get(self._saved_as, ([], [], []))
+        freed = set(self._freed)
+        entries = [
+            (key, (time, value)) for key, time, value in zip(keys, times, values, strict=True) if key not in freed
+        ]
+        self._entries = OrderedDict(entries[-self._max_keys :])
+        self._keys_on_disk = set(keys) - freed
+
+    def take_snapshot(self) -> None:
+        if self._has_changed:
+            self._snapshot, self._has_changed = dict(self._entries.items()), False
+
+    def save_snapshot(self) -> None:
+        snapshot, self._snapshot = self._snapshot, None
+        if snapshot is not None:
+            self._keys_on_disk, self._freed = set(snapshot), []
+            columns = [
+                list(snapshot),
+                [time for time, _ in snapshot.values()],
+                [value for _, value in snapshot.values()],
+            ]
+            self._module.stage.store.save(self._module.name, self._saved_as, columns)
+            self._module.stage.store.save(self._module.name, self._freed_as, None)

@@ -26,15 +26,20 @@ _LONGEST_MESSAGE = 2000
 _ESCAPES = {code: repr(chr(code))[1:-1] for code in (*range(32), *range(127, 160))}
 
 
+def printable(text: str) -> str:
+    return text.translate(_ESCAPES)
+
+
 def format_record(record: dict[str, Any]) -> str:
     time = datetime.fromtimestamp(record["time"], UTC).isoformat(timespec="milliseconds")
     head = f"{time} {record['identification']}[{record['pid']}] {record['txt_level']} {record['module']}"
-    return f"{head}: {record['message']}".translate(_ESCAPES)
+    return printable(f"{head}: {record['message']}")
 
 
 class Log:
-    def __init__(self, module: "Module") -> None:
+    def __init__(self, module: "Module", name: str = "") -> None:
         self._module = module
+        self._name = name or module.name
         self._repeats: Counter[tuple[int, str]] = Counter()
         self._unlogged = 0
         self._cancel_window: Cancel | None = None
@@ -64,13 +69,13 @@ class Log:
         repeats, self._repeats, self._cancel_window = self._repeats, Counter(), None
         for (level, message), count in repeats.items():
             if count > 1:
-                self._emit(level, f"{message} ({count:,} times in all)")
+                self._emit(level, message, f" ({count:,} times in all)")
         if self._unlogged:
             self._emit(ERROR, f"{self._unlogged:,} more errors and warnings were not logged.")
             self._unlogged = 0
 
     def _emit_once(self, level: int, message: str) -> None:
-        key = level, message[:_LONGEST_MESSAGE]
+        key = level, message[: 2 * _LONGEST_MESSAGE]
         if key not in self._repeats:
             if len(self._repeats) >= _MESSAGES_PER_WINDOW:
                 self._unlogged += 1
@@ -80,7 +85,7 @@ class Log:
             self._emit(*key)
         self._repeats[key] += 1
 
-    def _emit(self, level: int, message: str) -> None:
+    def _emit(self, level: int, message: str, ending: str = "") -> None:
         module = self._module
         record = {
             "time": module.stage.clock.time(),
@@ -89,8 +94,8 @@ class Log:
             "level": level,
             "txt_level": LEVELS[level],
             "pid": os.getpid(),
-            "module": module.name,
-            "message": message,
+            "module": self._name,
+            "message": module.stage.secrets.hide(message)[:_LONGEST_MESSAGE] + ending,
         }
         # A log about a log event would feed on itself, so it takes no queue.
         if self.is_routed and ORIGIN.get().receipt.counted:

@@ -15,7 +15,9 @@ from wishbone.actor.keyed import MAX_KEYS, Keyed
 from wishbone.actor.log import Log
 from wishbone.actor.paths import parse_path
 from wishbone.actor.ports import Input, Output, Port, PortGroup
-from wishbone.actor.template import Template, is_template
+from wishbone.actor.queue import Queue
+from wishbone.actor.snapshots import Snapshots
+from wishbone.actor.template import Escape, Template, is_template
 from wishbone.actor.timer import Timer
 from wishbone.actor.values import MISSING
 
@@ -37,6 +39,8 @@ class Module:
 
     # Whether an event that goes no further counts as delivered rather than dropped.
     delivers: ClassVar[bool] = False
+    # If set, `consume_batch` gets as many events as are waiting, up to this number.
+    batch_size: int | None = None
 
     def __init_subclass__(cls) -> None:
         if cls.consume is not Module.consume and cls.consume_batch is not Module.consume_batch:
@@ -52,7 +56,8 @@ class Module:
         self.consumer = Consumer(self)
         self.ports: dict[str, Port] = {}
         self.timers: list[Timer] = []
-        self.keyed_states: list[Keyed[Any]] = []
+        self.snapshots = Snapshots(self)
+        self.consumes_singly = type(self).consume_batch is Module.consume_batch
         for attribute, declared in declared_ports(type(self)).items():
             if isinstance(declared, Port):
                 self.ports[declared.name] = declared.bind(self)
@@ -84,9 +89,12 @@ class Module:
 
     # What a module may use
 
-    def template(self, source: Any, *keys: str | int, as_text: bool = False) -> Template:
-        """Compile a `PerEvent` argument. `keys` name it in an error."""
-        return self.stage.templates.compile(source, *keys, as_text=as_text)
+    def template(self, source: Any, *keys: str | int, as_text: bool = False, escape: Escape | None = None) -> Template:
+        """Compile a `PerEvent` argument. `keys` name it in an error.
+
+        `escape` is applied to each value that comes from the event, to keep it from becoming syntax.
+        """
+        return self.stage.templates.compile(source, *keys, as_text=as_text, escape=escape)
 
     def selector(self, source: str, *keys: str | int, required: bool = True) -> Callable[[Batch], Column]:
         """Compile an argument that is a field path or a template into a reader of batches.
@@ -113,8 +121,8 @@ class Module:
         return hold
 
     def keyed(self, name: str, max_keys: int = MAX_KEYS) -> Keyed[Any]:
-        self.keyed_states.append(Keyed(self, name, max_keys))
-        return self.keyed_states[-1]
+        self.snapshots.states.append(Keyed(self, name, max_keys))
+        return self.snapshots.states[-1]
 
     def drop(self, events: Event | Batch, reason: str) -> None:
         """Enter in the books why events go no further."""
@@ -127,8 +135,10 @@ class Module:
 
     def handler_of(self, port: Input) -> Callable[[Event], object] | None:
         """Return the method that takes a queue's events one by one, or None for whole batches."""
-        whole_batches = type(self).consume_batch is not Module.consume_batch
-        return getattr(self, f"on_{port.name}", None if whole_batches else self.consume)
+        return getattr(self, f"on_{port.name}", self.consume if self.consumes_singly else None)
+
+    def incoming_queues(self) -> list[Queue]:
+        return [queue for port in self.ports.values() if isinstance(port, Input) for queue in port.queues]
 
     def port(self, name: str, kind: type[P]) -> P:
         """Return a port, making it if the module takes any name of that kind."""

@@ -51,7 +51,7 @@ def _unwatched(*, counted: bool) -> Receipt:
     return receipt
 
 
-# For events that no input waits for, such as those made by a timer.
+# For events that no input waits for, such as those sent from Python.
 UNWATCHED = _unwatched(counted=True)
 # Logs and metrics stay out of the books, so they never delay an exit.
 TELEMETRY = _unwatched(counted=False)

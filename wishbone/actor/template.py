@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 Each = Callable[..., Iterator[Any]]
 
+Escape = Callable[[Any], str]
+
 _FAIL = object()
 
 
@@ -70,7 +72,7 @@ class Templates:
 
     def __init__(self, functions: Mapping[str, Callable[..., Any]]) -> None:
         self._functions = functions
-        self._compiled: dict[tuple[str, bool], Compiled] = {}
+        self._compiled: dict[tuple[str, bool, Escape | None], Compiled] = {}
 
     @cached_property
     def _sandbox(self) -> "Sandbox":
@@ -78,14 +80,14 @@ class Templates:
 
         return Sandbox(self._functions)
 
-    def compile(self, source: Any, *keys: str | int, as_text: bool = False) -> Template:
+    def compile(self, source: Any, *keys: str | int, as_text: bool = False, escape: Escape | None = None) -> Template:
         """Compile a value. `keys` say where it stands among the arguments, for errors."""
         if not holds_template(source):
             return Template(source)
         if isinstance(source, str):
-            return Template(source, *self._compile_text(source, keys, as_text))
+            return Template(source, *self._compile_text(source, keys, as_text, escape))
         places = source.items() if isinstance(source, dict) else enumerate(source)
-        parts = {key: self.compile(item, *keys, key) for key, item in places}
+        parts = {key: self.compile(item, *keys, key, as_text=as_text, escape=escape) for key, item in places}
         fields = tuple({field: None for part in parts.values() for field in part.fields})
         calls = [(key, part.each, [*map(fields.index, part.fields)] or [0]) for key, part in parts.items()]
 
@@ -95,10 +97,12 @@ class Templates:
 
         return Template(source, partial(map, render), fields)
 
-    def _compile_text(self, source: str, keys: tuple[str | int, ...], as_text: bool) -> "Compiled":
-        if (source, as_text) not in self._compiled:
+    def _compile_text(
+        self, source: str, keys: tuple[str | int, ...], as_text: bool, escape: Escape | None
+    ) -> "Compiled":
+        if (source, as_text, escape) not in self._compiled:
             try:
-                self._compiled[source, as_text] = self._sandbox.compile_function(source, as_text=as_text)
+                self._compiled[source, as_text, escape] = self._sandbox.compile_function(source, as_text, escape)
             except (TemplateSyntaxError, WishboneError, RecursionError, SyntaxError) as error:
                 raise ArgumentError(f"bad template: {getattr(error, 'message', error)}", *keys) from error
-        return self._compiled[source, as_text]
+        return self._compiled[source, as_text, escape]

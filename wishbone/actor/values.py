@@ -4,7 +4,7 @@ from copy import deepcopy
 from enum import Enum
 from hashlib import blake2b
 from math import isfinite
-from typing import Any, Final
+from typing import Any, Final, Literal
 
 import msgspec
 
@@ -13,6 +13,9 @@ class Missing(Enum):
     """Stands for an absent field, since null is a value."""
 
     MISSING = "missing"
+
+    def __bool__(self) -> Literal[False]:
+        return False
 
 
 MISSING: Final = Missing.MISSING

@@ -6,8 +6,10 @@ from typing import Any
 
 import click
 
-from wishbone.actor.arguments import to_seconds
+from wishbone.actor.arguments import to_bytes, to_seconds
 from wishbone.actor.errors import WishboneError
+from wishbone.cli.failed import failed
+from wishbone.cli.options import config_option, state_dir_option
 from wishbone.cli.running import run_in_foreground
 from wishbone.config.bootstrap import load
 from wishbone.config.components import ComponentError
@@ -32,10 +34,6 @@ def _interval(text: str) -> float:
     return seconds
 
 
-config_option = click.option(
-    "--config", default="wishbone.cfg", show_default=True, metavar="FILE", help="The bootstrap file."
-)
-
 _RUN_OPTIONS = (
     config_option,
     click.option("--queue-size", type=click.IntRange(1), default=1000, help="How many events a queue holds."),
@@ -45,6 +43,14 @@ _RUN_OPTIONS = (
     click.option("--frequency", type=_interval, default="10", metavar="DURATION", help="The time between metrics."),
     click.option("--loglevel", type=click.IntRange(0, 7), default=6, help="From 0, emergency, to 7, debug."),
     click.option("--identification", default="wishbone", metavar="NAME", help="This router's name in logs."),
+    state_dir_option,
+    click.option("--from-start", is_flag=True, help="Forget saved positions and keyed state."),
+    click.option(
+        "--journal-quota", type=to_bytes, default="1GB", metavar="SIZE", help="The most disk for waiting events."
+    ),
+    click.option(
+        "--failed-quota", type=to_bytes, default="1GB", metavar="SIZE", help="The most disk for failed events."
+    ),
     click.option("--nocolor", is_flag=True, help="Print logs without color on a terminal too."),
 )
 
@@ -57,7 +63,7 @@ def _run_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def _run(config: str, nocolor: bool, *, shows_queues: bool, **settings: Any) -> None:
     router = Router(load(config), color=sys.stderr.isatty() and not nocolor, **settings)
-    report = run_in_foreground(router, shows_queues=shows_queues, interval=settings["frequency"])
+    report = run_in_foreground(router, settings["frequency"] if shows_queues else None)
     sys.exit(0 if report.ok else _EXIT_FAULT)
 
 
@@ -65,6 +71,9 @@ def _run(config: str, nocolor: bool, *, shows_queues: bool, **settings: Any) -> 
 @click.version_option(package_name="wishbone")
 def cli() -> None:
     """Route events through a pipeline of modules."""
+
+
+cli.add_command(failed)
 
 
 @cli.command()

@@ -1,6 +1,7 @@
 """Runs a router in the foreground: signals, the display, and the last words."""
 
 import os
+import resource
 import signal
 import sys
 from contextlib import ExitStack, suppress
@@ -12,16 +13,21 @@ from wishbone.router.router import Report, Router
 
 # A read that is over sooner needs no progress bar.
 _PROGRESS_AFTER = 0.5
+_DESCRIPTORS = 10_000
 
 
-def run_in_foreground(router: Router, *, shows_queues: bool, interval: float) -> Report:
+def run_in_foreground(router: Router, table_interval: float | None = None) -> Report:
     for number in signal.SIGINT, signal.SIGTERM:
         gevent.signal_handler(number, router.ask_to_stop)
+    # A listener needs a descriptor for each client, and the usual soft limit is low.
+    with suppress(ValueError, OSError):
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _DESCRIPTORS)), hard))
     router.start()
     router.log.info(f"Instance started in foreground with pid {os.getpid()}")
     with ExitStack() as displays:
-        if shows_queues:
-            _display(displays, router, interval)
+        if table_interval:
+            _display(displays, router, table_interval)
         elif sys.stderr.isatty():
             displays.callback(gevent.spawn_later(_PROGRESS_AFTER, _display, displays, router, None).kill)
         report = router.wait()
@@ -40,10 +46,18 @@ def _display(displays: ExitStack, router: Router, table_interval: float | None) 
 def _last_words(router: Router, report: Report) -> list[str]:
     lines = [f"Error: {report.fault}"] if report.fault else []
     if report.books.waiting:
-        lines.append(f"{report.books.waiting:,} events were left undelivered.")
-        lines += [
-            f"  {queue.length:,} in {queue.name}"
-            for source, queue in router.routes
-            if queue.length and not source.is_telemetry
+        saved = f"{report.journaled:,} are in the journal for the next start"
+        lines.append(f"{report.books.waiting:,} events were left undelivered; {saved}.")
+        routed_logs = {queue for source, queue in router.routes if source.is_telemetry}
+        queues = [
+            queue
+            for module in router.modules.values()
+            for queue in module.incoming_queues()
+            if queue not in routed_logs
         ]
+        lines += [
+            f"  {queue.length + queue.on_disk:,} in {queue.name}" for queue in queues if queue.length + queue.on_disk
+        ]
+    if report.books.failed and router.store.has_kept_failed:
+        lines.append("`wishbone failed list` shows the events that failed.")
     return [*lines, f"Events: {report.books}."]

@@ -1,9 +1,11 @@
 """A pipeline as plain data. Every way to describe one ends here."""
 
 from collections.abc import Callable
-from typing import Any
+from hashlib import blake2b
+from typing import Annotated, Any
 
-from msgspec import Struct, field
+import msgspec
+from msgspec import Meta, Struct, field
 
 from wishbone.actor.arguments import Positive
 from wishbone.actor.queue import Overflow
@@ -18,6 +20,8 @@ class ModuleEntry(Struct):
     description: str = ""
     protocol: str | None = None
     functions: dict[str, list[str]] = {}
+    retries: Annotated[int, Meta(ge=0)] | None = None
+    keep_failed: bool = True
     # Wishbone 3 files may have it; it never had an effect.
     event: bool = False
 
@@ -69,9 +73,18 @@ class Blueprint(Struct):
             self.read({"route": route, **options}, RouteEntry, "routingtable", len(self.routingtable))
         )
 
+    def fingerprint(self) -> str:
+        """Return a digest that changes when any resolved value does."""
+        parts = self.modules, self.routingtable, self.protocols, self.module_functions, self.template_functions
+        return blake2b(msgspec.json.encode(parts, enc_hook=_name_of), digest_size=16).hexdigest()
+
     def read(self, value: Any, annotation: Any, *keys: str | int) -> Any:
         """Convert a part of the description, and note its mistakes."""
         converter = Converter()
         converted = converter.value(value, annotation, keys)
         self.problems += self.root.problems(converter.errors)
         return converted
+
+
+def _name_of(value: object) -> str:
+    return str(getattr(value, "__qualname__", type(value).__qualname__))

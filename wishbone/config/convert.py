@@ -7,12 +7,12 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 import msgspec
 from msgspec import Struct
 
-from wishbone.actor.arguments import Trait, to_seconds
+from wishbone.actor.arguments import Trait, to_bytes, to_seconds
 from wishbone.actor.errors import ArgumentError, FieldError, describe, unknown
 from wishbone.actor.paths import Keys, parse_path
 from wishbone.actor.template import Templates, holds_template, is_template
-from wishbone.actor.values import kind_of
-from wishbone.config.signature import REQUIRED, Signature, signature_of, split
+from wishbone.actor.values import Missing, kind_of
+from wishbone.config.signature import REQUIRED, Signature, members_of, signature_of, split
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _KINDS = {
@@ -67,9 +67,10 @@ class Converter:
     def _convert(self, value: Any, annotation: Any, keys: Keys, per_event: bool) -> Any:
         kind, marks = split(annotation)
         per_event = per_event or Trait.PER_EVENT in marks
-        if get_origin(kind) in (Union, UnionType) and NoneType in get_args(kind):
-            others = tuple(member for member in get_args(kind) if member is not NoneType)
-            return None if value is None else self._convert(value, Union[others], keys, per_event)  # noqa: UP007
+        if get_origin(kind) in (Union, UnionType) and {NoneType, Missing} & set(get_args(kind)):
+            if value is None and NoneType in get_args(kind):
+                return None
+            return self._convert(value, Union[members_of(kind)], keys, per_event)  # noqa: UP007
         container = get_origin(kind) or kind
         is_structured = container in (dict, list) or (isinstance(kind, type) and issubclass(kind, Struct))
         if self._templates and (is_template(value) if is_structured else holds_template(value)):
@@ -83,6 +84,8 @@ class Converter:
             return _constrain(self._structure(value, kind, keys, per_event), container, marks)
         if Trait.DURATION in marks:
             return to_seconds(value)
+        if Trait.SIZE in marks:
+            return to_bytes(value)
         if Trait.FIELD_PATH in marks:
             parse_path(value)
         return _constrain(_scalar(value, kind), kind, marks)

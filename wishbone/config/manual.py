@@ -3,7 +3,7 @@
 import inspect
 import json
 from collections.abc import Iterator
-from types import NoneType, UnionType
+from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
 from msgspec import Struct
@@ -12,7 +12,7 @@ from wishbone.actor.arguments import Trait
 from wishbone.actor.module import Module, declared_ports
 from wishbone.actor.ports import Input, Inputs, Port
 from wishbone.actor.values import MISSING
-from wishbone.config.signature import REQUIRED, Signature, signature_of, split
+from wishbone.config.signature import REQUIRED, Signature, members_of, signature_of, split
 
 _TYPE_NAMES = {str: "text", int: "integer", float: "number", bool: "boolean", dict: "mapping", list: "list"}
 
@@ -46,7 +46,7 @@ def _argument_rows(signature: Signature, prefix: str = "") -> Iterator[tuple[str
         yield f"`{prefix}{name}`", _type_name(parameter.annotation), _default(parameter.default), parameter.doc
         kind = split(parameter.annotation)[0]
         step = {list: "[]", dict: ".*"}.get(get_origin(kind), "")
-        for inner in kind, *get_args(kind):
+        for inner in kind, *get_args(kind), *(member for one in get_args(kind) for member in get_args(one)):
             if isinstance(inner, type) and issubclass(inner, Struct):
                 yield from _argument_rows(signature_of(inner), f"{prefix}{name}{step}.")
 
@@ -59,10 +59,10 @@ def _default(value: Any) -> str:
 
 def _type_name(annotation: Any) -> str:
     kind, marks = split(annotation)
-    if Trait.DURATION in marks or Trait.FIELD_PATH in marks:
-        name = "duration" if Trait.DURATION in marks else "field path"
+    if traits := [mark for mark in marks if isinstance(mark, Trait) and mark is not Trait.PER_EVENT]:
+        name = str(traits[0].value)
     elif get_origin(kind) in (Union, UnionType):
-        name = " or ".join(_type_name(member) for member in get_args(kind) if member is not NoneType)
+        name = " or ".join(_type_name(member) for member in members_of(kind))
     elif get_origin(kind) is Literal:
         name = ", ".join(f"`{choice}`" for choice in get_args(kind))
     elif isinstance(kind, type) and issubclass(kind, Struct):

@@ -3,11 +3,13 @@
 import inspect
 from collections.abc import Callable
 from functools import cache
-from typing import Annotated, Any, NamedTuple, get_origin, get_type_hints
+from types import NoneType
+from typing import Annotated, Any, NamedTuple, get_args, get_origin, get_type_hints
 
 from msgspec import Struct, structs
 
 from wishbone.actor.arguments import Doc
+from wishbone.actor.values import Missing
 
 REQUIRED: Any = inspect.Parameter.empty
 
@@ -31,6 +33,11 @@ def split(annotation: Any) -> tuple[Any, tuple[Any, ...]]:
     if get_origin(annotation) is Annotated:
         return annotation.__origin__, annotation.__metadata__
     return annotation, ()
+
+
+def members_of(union: Any) -> tuple[Any, ...]:
+    """Return the types in a union, without those that stand for no value."""
+    return tuple(member for member in get_args(union) if member not in (NoneType, Missing))
 
 
 @cache

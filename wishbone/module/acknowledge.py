@@ -67,7 +67,7 @@ class Acknowledge(Module):
 
     def on_acknowledge(self, event: Event) -> None:
         if event.has(self._id_path):
-            self._taken.pop(as_key(event.get(self._id_path)))
+            self._taken.free(as_key(event.get(self._id_path)))
             event.delete(self._id_path)
         else:
             self.log.warning(f"Cannot acknowledge an event without {self._id_path}.")

@@ -71,7 +71,7 @@ class _Counter:
         self._value = module.template(condition.value, "conditions", path, "value")
         self._window = expire if condition.window is None else condition.window
         # For each key: when its window opened, and its hits since.
-        self._counts: Keyed[tuple[float, int]] = module.keyed(path, max_keys)
+        self._counts: Keyed[list[float]] = module.keyed(path, max_keys)
 
     def judge(self, batch: Batch, now: float) -> Iterator[tuple[int, bool]]:
         """Count the hits, and yield each one's position and whether it passes."""
@@ -85,7 +85,7 @@ class _Counter:
             opened, hits = counts.get(key) or (now, 0)
             if window and now - opened >= window:
                 opened, hits = now, 0
-            counts.set(key, (opened, hits + 1), now)
+            counts.set(key, [opened, hits + 1], now)
             yield position, hits + 1 >= occurrence if passes_late else hits < occurrence
 
     def _groups(self, batch: Batch) -> Column:

@@ -17,7 +17,7 @@ class Fresh(Module):
 
     With `key`, each value is watched apart, from its first event on. A notice then has that
     value in `tmp.<module>.key`, which its payload template can use. Time spent waiting for
-    a full queue is not silence.
+    a full queue is not silence, and after a restart each countdown starts over.
     """
 
     inbox = Input("Events to watch.")
@@ -52,8 +52,13 @@ class Fresh(Module):
         self._timer = self.timer(self._raise_alarms)
 
     def start(self) -> None:
+        # The time that the router was down is not silence either.
+        now = self.actor.unblocked_time()
+        self._heard.set_all_times(now)
+        self._silent.set_all_times(now)
         for value in self._expected:
-            self._heard.set(as_key(value), value, self.actor.unblocked_time())
+            if as_key(value) not in self._silent:
+                self._heard.set(as_key(value), value, now)
         self._set_timer()
 
     def consume_batch(self, batch: Batch) -> None:
@@ -63,7 +68,7 @@ class Fresh(Module):
         had_none = not self._heard
         for key, value in heard.items():
             if key in self._silent:
-                self._silent.pop(key)
+                self._silent.remove(key)
                 self._notify(self._all_clear, value)
                 has_recovered = True
             self._heard.set(key, value, now)

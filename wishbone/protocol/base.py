@@ -1,8 +1,11 @@
 """What every decoder and encoder offers."""
 
-from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple, Protocol
+from collections.abc import Iterator, Sequence
+from mmap import ACCESS_READ, mmap
+from typing import Any, BinaryIO, ClassVar, NamedTuple, Protocol
 
+# Enough to spread the cost of a batch thin, and little enough to stay in the processor's cache.
+CHUNK_BYTES = 192 * 1024
 # The longest line or message that a decoder takes, unless its `buffer_size` says otherwise.
 MAX_ITEM_BYTES = 16 * 1024 * 1024
 # How much of an oversized item its failed event keeps.
@@ -47,11 +50,18 @@ class Decoder:
     def stream(self) -> Stream:
         raise NotImplementedError
 
-    def decode_message(self, message: bytes) -> Decoded:
-        """Decode something that came whole, such as a request body."""
+    def message_parts(self, message: bytes) -> Iterator[Decoded]:
+        """Decode something that came whole, such as a request body, a part at a time."""
         stream = self.stream()
-        first, last = stream.feed(message), stream.finish()
-        return Decoded(first.payloads + last.payloads, [*first.rejects, *last.rejects])
+        for start in range(0, len(message), CHUNK_BYTES):
+            yield stream.feed(message[start : start + CHUNK_BYTES])
+        yield stream.finish()
+
+    def decode_message(self, message: bytes) -> Decoded:
+        parts = list(self.message_parts(message))
+        return Decoded(
+            [one for part in parts for one in part.payloads], [one for part in parts for one in part.rejects]
+        )
 
 
 class Encoder:
@@ -67,6 +77,15 @@ class Encoder:
         This is only a shortcut; it may also give up by raising.
         """
         return None
+
+    def content_type(self, value: Any) -> str:
+        return "application/octet-stream"
+
+    def whole_bytes(self, file: BinaryIO) -> int:
+        """Return how much of a file is whole records."""
+        with mmap(file.fileno(), 0, access=ACCESS_READ) as content:
+            last = content.rfind(self.terminator, 0)
+        return 0 if last < 0 else last + len(self.terminator)
 
 
 def oversized(number: int, start: bytes, limit: int) -> Reject:

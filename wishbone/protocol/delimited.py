@@ -1,6 +1,7 @@
 """Decoders of text that is cut into lines, or at another delimiter."""
 
 import codecs
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 from wishbone.actor.arguments import Doc, Positive
@@ -49,10 +50,8 @@ class DelimitedDecoder(Decoder):
     def stream(self) -> "DelimitedStream":
         return DelimitedStream(self)
 
-    def decode_message(self, message: bytes) -> Decoded:
-        if self.splits_messages:
-            return super().decode_message(message)
-        return self.decode_pieces([message], 1)
+    def message_parts(self, message: bytes) -> Iterator[Decoded]:
+        return super().message_parts(message) if self.splits_messages else iter([self.decode_pieces([message], 1)])
 
     def decode_pieces(self, pieces: list[bytes], first_number: int) -> Decoded:
         payloads, rejects = [], []

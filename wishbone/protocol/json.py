@@ -1,6 +1,6 @@
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from io import BytesIO
 from typing import Annotated, Any
 
@@ -9,7 +9,7 @@ import msgspec
 from wishbone.actor.arguments import Doc
 from wishbone.actor.errors import WishboneError
 from wishbone.actor.values import MISSING, Finite
-from wishbone.protocol.base import Encoder
+from wishbone.protocol.base import Decoded, Decoder, Encoder
 from wishbone.protocol.delimited import DelimitedDecoder
 from wishbone.protocol.nesting import MAX_DEPTH, TOO_DEEP, check_depth
 
@@ -37,6 +37,14 @@ class JsonDecoder(DelimitedDecoder):
         if len(text) > 2 * MAX_DEPTH:
             check_depth([value])
         return value
+
+    def message_parts(self, message: bytes) -> Iterator[Decoded]:
+        """A message is one value, or one on each line."""
+        if not self.splits_messages:
+            whole = self.decode_pieces([message], 1)
+            if not whole.rejects or self.decode_pieces([message.lstrip().partition(b"\n")[0]], 1).rejects:
+                return iter([whole])
+        return Decoder.message_parts(self, message)
 
     def decode_lines(self, block: bytes) -> list[Any] | None:
         if self.charset != "utf-8":
@@ -79,6 +87,9 @@ class JsonEncoder(Encoder):
         encoded = self._encoder.encode(value)
         _refuse_not_finite(value, encoded)
         return self._restyle(_decode(encoded)).encode() if self._restyle else encoded
+
+    def content_type(self, value: Any) -> str:
+        return "application/json"
 
     def encode_all(self, values: Sequence[Any]) -> bytes | None:
         if self._restyle:

@@ -1,4 +1,5 @@
-from typing import Annotated, Any
+import os
+from typing import Annotated, Any, BinaryIO
 
 import msgpack
 
@@ -102,3 +103,18 @@ class MsgpackEncoder(Encoder):
 
     def encode(self, value: Any) -> bytes:
         return self._packer.pack(value)  # type: ignore[no-any-return]
+
+    def content_type(self, value: Any) -> str:
+        return "application/vnd.msgpack"
+
+    def whole_bytes(self, file: BinaryIO) -> int:
+        scanner, whole = msgpack.Unpacker(file, max_buffer_size=0), 0
+        try:
+            while True:
+                scanner.skip()
+                whole = scanner.tell()
+        except msgpack.OutOfData:
+            return whole
+        except ValueError:
+            # Not our kind of file, so not ours to cut.
+            return file.seek(0, os.SEEK_END)

@@ -51,5 +51,10 @@ class PlainEncoder(Encoder):
             return value
         return (value if isinstance(value, str) else self._json.encode(value).decode()).encode(self._charset)
 
+    def content_type(self, value: Any) -> str:
+        if isinstance(value, str):
+            return f"text/plain; charset={self._charset}"
+        return super().content_type(value) if isinstance(value, bytes) else self._json.content_type(value)
+
     def encode_all(self, values: Sequence[Any]) -> bytes | None:
         return ("\n".join(values) + "\n").encode(self._charset)

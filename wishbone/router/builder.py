@@ -10,6 +10,7 @@ from wishbone.actor.batch import Batch
 from wishbone.actor.config import ActorConfig, Stage
 from wishbone.actor.errors import ArgumentError, describe, unknown
 from wishbone.actor.module import Module
+from wishbone.actor.secrets import Secrets
 from wishbone.actor.template import Templates
 from wishbone.config.blueprint import Blueprint, ModuleEntry
 from wishbone.config.components import ComponentError, find
@@ -33,6 +34,7 @@ class Builder:
         self._root = blueprint.root
         self._folder = os.path.dirname(os.path.abspath(blueprint.root.file)) if blueprint.root.file else os.getcwd()
         self._module_functions: dict[str, ModuleFunction | None] = {}
+        self.secrets = Secrets()
         self.templates = Templates(self._template_functions())
 
     def build_modules(self, stage: Stage) -> None:
@@ -81,6 +83,8 @@ class Builder:
             functions={
                 queue: self._functions(names, place.at("functions", queue)) for queue, names in entry.functions.items()
             },
+            retries=entry.retries,
+            keep_failed=entry.keep_failed,
             folder=self._folder,
         )
         if module_class is Function:
@@ -135,13 +139,14 @@ class Builder:
         # Only modules and module functions, which are given something first, have templates.
         converter = Converter(self.templates if given else None)
         converted = converter.arguments(arguments, signature_of(component, len(given)))
+        self.secrets.learn(converted)
         try:
             if not converter.errors:
                 return (maker or component)(*given, **converted)
         except ArgumentError as error:
             converter.errors.append(error)
         except Exception as error:
-            converter.errors.append(ArgumentError(describe(error)))
+            converter.errors.append(ArgumentError(self.secrets.hide(describe(error))))
         self.problems += place.at("arguments").problems(converter.errors)
         return None
 

@@ -7,13 +7,16 @@ from wishbone.actor.books import Books
 from wishbone.actor.clock import wait_for_any
 from wishbone.actor.module import Module
 from wishbone.router.graph import Graph
+from wishbone.state.store import Store
 
 # How soon to ask again, when events are still going round a loop or are held by a timer.
 _PAUSE = 0.05
 
 
-def drain(graph: Graph, books: Books) -> None:
+def drain(graph: Graph, books: Books, store: Store) -> None:
     """Return when no event is waiting. Logs and metrics that are stuck do not count."""
+    # Events of an earlier run may still be on their way into the books.
+    store.sync()
     flush(graph, [module for module in graph.order if module not in graph.carrying_telemetry])
     while books.waiting:
         books.nothing_waits.clear()

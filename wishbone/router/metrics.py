@@ -17,8 +17,8 @@ class Counts(NamedTuple):
 
 
 def counts_of(port: Port) -> Counts:
-    """Add up a port's routes. What a sender still waits to put is not yet in the queue."""
-    size = sum(min(queue.length, queue.capacity) for queue in port.queues)
+    """Add up a port's routes. What a sender still waits to put is not yet in the queue; what is on disk is."""
+    size = sum(min(queue.length, queue.capacity) + queue.on_disk for queue in port.queues)
     taken = sum(queue.taken_total for queue in port.queues)
     dropped = sum(queue.dropped_total for queue in port.queues)
     return Counts(size, taken + size, taken, dropped + (port.unrouted_total if isinstance(port, Output) else 0))

@@ -13,6 +13,7 @@ from wishbone.actor.clock import CURRENT_CLOCK, Clock, wait_for_any
 from wishbone.actor.config import Stage
 from wishbone.actor.errors import WishboneError, describe, unknown
 from wishbone.actor.event import Event
+from wishbone.actor.log import Log
 from wishbone.actor.module import Module
 from wishbone.actor.ports import Input
 from wishbone.actor.queue import Queue
@@ -20,15 +21,17 @@ from wishbone.config.blueprint import Blueprint
 from wishbone.config.problems import ConfigError
 from wishbone.module.input.base import InputModule
 from wishbone.router.builder import Builder
+from wishbone.router.closing import close
 from wishbone.router.drain import drain, flush
 from wishbone.router.graph import Graph
 from wishbone.router.metrics import Metrics
 from wishbone.router.system import system_modules, wire_system
 from wishbone.router.wiring import Wiring, check_port
+from wishbone.state.folder import default_folder
+from wishbone.state.store import DEFAULT_QUOTA, Store
 
-# How long the last logs get to reach their outputs, and a module to close.
+# How long the last logs get to reach their outputs.
 _LOG_GRACE = 0.5
-_CLOSE_GRACE = 5
 
 
 class Report(NamedTuple):
@@ -38,6 +41,8 @@ class Report(NamedTuple):
     # Whether it ended because its inputs did, rather than by being stopped.
     finished: bool
     fault: str | None
+    # How many of the waiting events are in the journal, for the next run.
+    journaled: int
 
     @property
     def ok(self) -> bool:
@@ -60,11 +65,28 @@ class Router:
         loglevel: int = 6,
         identification: str = "wishbone",
         color: bool = False,
+        state_dir: str | None = None,
+        from_start: bool = False,
+        journal_quota: int = DEFAULT_QUOTA,
+        failed_quota: int = DEFAULT_QUOTA,
+        run_inputs: bool = True,
         clock: Clock | None = None,
     ) -> None:
         builder = Builder(blueprint)
         self.books = Books()
-        self.stage = Stage(clock or Clock(), self.books, builder.templates, queue_size, identification, self.abort)
+        folder = state_dir or default_folder(blueprint.name, blueprint.root.file)
+        self.store = Store(folder, blueprint.fingerprint(), journal_quota, failed_quota)
+        self.stage = Stage(
+            clock or Clock(),
+            self.books,
+            builder.templates,
+            builder.secrets,
+            self.store,
+            queue_size,
+            identification,
+            self.abort,
+            self._flush_downstream,
+        )
         builder.build_modules(self.stage)
         system = system_modules(self.stage, loglevel, color)
         self.modules = builder.modules | system
@@ -74,12 +96,14 @@ class Router:
         if builder.problems:
             raise ConfigError(builder.problems)
         wire_system(self.modules, wiring)
-        self.log = system["_logs"].log
+        self.log = Log(system["_logs"], "_router")
         self.routes = wiring.routes
         self.inputs = [module for module in self.modules.values() if isinstance(module, InputModule)]
         self._graph = Graph(list(self.modules.values()), wiring.routes)
         self.drain_timeout = drain_timeout
         self._frequency = frequency
+        self._from_start = from_start
+        self._runs_inputs = run_inputs
         self._started: list[Module] = []
         self._metrics: list[Metrics] = []
         self._runs: list[gevent.Greenlet[[], None]] = []
@@ -97,18 +121,28 @@ class Router:
         """Start every module, outputs first. If one cannot start, none is left running."""
         outer = CURRENT_CLOCK.set(self.stage.clock)
         try:
+            is_finite = self._runs_inputs and bool(self.inputs) and all(module.is_finite for module in self.inputs)
+            self.store.open(self.modules, self.log, from_start=self._from_start, is_finite=is_finite)
             for module in [*(one for one in reversed(self._graph.order) if one not in self.inputs), *self.inputs]:
-                module.start()
-                self._started.append(module)
-        except Exception as error:
-            self._close()
-            raise WishboneError(f"{module.name} cannot start: {describe(error)}") from error
+                self._start_module(module)
+        except WishboneError:
+            self._close(forget=False)
+            raise
         finally:
             CURRENT_CLOCK.reset(outer)
         for module in self._started:
             module.actor.start()
         self._metrics = [Metrics(module, self._frequency) for module in self._started if module.metrics_port.is_routed]
-        self._runs = [module.actor.spawn(module.run) for module in self.inputs]
+        self._runs = [module.actor.spawn(module.run) for module in self.inputs if self._runs_inputs]
+
+    def _start_module(self, module: Module) -> None:
+        try:
+            module.snapshots.restore()
+            if self._runs_inputs or module not in self.inputs:
+                module.start()
+        except Exception as error:
+            raise WishboneError(self.stage.secrets.hide(f"{module.name} cannot start: {describe(error)}")) from error
+        self._started.append(module)
 
     def send(self, queue: str, *payloads: Any) -> None:
         """Put events, or new ones with this data, into a queue such as `sort.inbox`; wait while it is full."""
@@ -137,7 +171,7 @@ class Router:
         (self._deadline if self.stopping.is_set() else self.stopping).set()
 
     def abort(self, fault: str) -> None:
-        self._fault = self._fault or fault
+        self._fault = self._fault or self.stage.secrets.hide(fault)
         self.stopping.set()
         self._deadline.set()
 
@@ -163,50 +197,47 @@ class Router:
     def __exit__(self, *_: object) -> None:
         self.stop()
 
+    def _flush_downstream(self, name: str) -> None:
+        for module in self._graph.downstream(self.modules[name]):
+            module.actor.call(module.flush)
+
     def _finish(self) -> Report:
         CURRENT_CLOCK.set(self.stage.clock)
         emptying = gevent.spawn(self._empty)
         wait_for_any(emptying, self.stopping)
         finished = not self.stopping.is_set()
         if not finished:
-            self.log.info("Stopping: the inputs are closed, and the queues drain.")
-            gevent.killall(self._runs, block=False)
-            cancel = self.stage.clock.call_later(self.drain_timeout, self._deadline.set)
-            wait_for_any(emptying, self._deadline)
-            cancel()
-            emptying.kill()
+            had_ended = bool(self._runs) and all(run.dead for run in self._runs)
+            self._drain_by_deadline(emptying)
+            finished = had_ended and not self.books.waiting and not self._fault
         self.stopping.set()
         self._deadline.set()
         self._pass_on_last_logs()
-        self._close()
-        return Report(self.books, finished, self._fault)
+        journaled = self._close(forget=finished and self._runs_inputs)
+        return Report(self.books, finished, self._fault, journaled)
 
     def _empty(self) -> None:
         gevent.joinall(self._runs)
-        drain(self._graph, self.books)
+        drain(self._graph, self.books, self.store)
+
+    def _drain_by_deadline(self, emptying: "gevent.Greenlet[[], None]") -> None:
+        self.log.info("Stopping: the inputs are closed, and the queues drain.")
+        gevent.killall(self._runs, block=False)
+        for module in self._started:
+            module.actor.resume()
+        cancel = self.stage.clock.call_later(self.drain_timeout, self._deadline.set)
+        wait_for_any(emptying, self._deadline)
+        cancel()
+        emptying.kill()
 
     def _pass_on_last_logs(self) -> None:
         for metrics in self._metrics:
             metrics.cancel()
-        for module in self._started:
-            module.log.close_window()
+        for log in self.log, *(module.log for module in self._started):
+            log.close_window()
         with gevent.Timeout(_LOG_GRACE, False):
             flush(self._graph, self._graph.carrying_telemetry)
 
-    def _close(self) -> None:
-        for module in self._started:
-            module.log.is_routed = False
-            module.actor.halt()
-        for module in reversed(self._started):
-            for timer in module.timers:
-                timer.cancel()
-            for step in module.flush, module.stop:
-                self._call_last(module, step)
-            module.log.close_window()
-
-    def _call_last(self, module: Module, step: Any) -> None:
-        try:
-            with gevent.Timeout(_CLOSE_GRACE, TimeoutError("it took too long")), module.actor.turn:
-                step()
-        except Exception as error:
-            self._fault = self._fault or f"{module.name} cannot stop: {describe(error)}"
+    def _close(self, *, forget: bool) -> int:
+        self.log.is_routed = False
+        return close(self._started[::-1], self.store, self.abort, forget=forget)

@@ -1,0 +1,8 @@
+"""Options that several commands share."""
+
+import click
+
+config_option = click.option("--config", default="wishbone.cfg", metavar="FILE", help="The bootstrap file.")
+state_dir_option = click.option(
+    "--state-dir", metavar="FOLDER", help="Where state is kept. By default it follows the file's name, or its path."
+)

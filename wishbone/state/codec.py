@@ -1,0 +1,118 @@
+"""Values and batches as MessagePack. This is a stored format: add to it, but change nothing."""
+
+from collections.abc import Callable
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+import msgpack
+
+from wishbone.actor.batch import Batch
+from wishbone.actor.envelope import Envelope
+from wishbone.actor.errors import WishboneError, describe
+from wishbone.actor.identity import Identity, UuidSoFar
+from wishbone.actor.receipt import Receipt
+from wishbone.actor.store import Unstorable
+
+# By extension code: a type that MessagePack lacks, its plain form, and the way back.
+_EXTENSIONS: dict[int, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
+    1: (int, hex, lambda digits: int(digits, 16)),
+    2: (tuple, list, tuple),
+    3: (set, list, set),
+    4: (frozenset, list, frozenset),
+    5: (datetime, datetime.isoformat, datetime.fromisoformat),
+    6: (date, date.isoformat, date.fromisoformat),
+    7: (time, time.isoformat, time.fromisoformat),
+    8: (timedelta, lambda span: [span.days, span.seconds, span.microseconds], lambda parts: timedelta(*parts)),
+    9: (Decimal, str, Decimal),
+    10: (UUID, str, UUID),
+    11: (UuidSoFar, lambda mark: mark.moment, UuidSoFar),
+}
+_CODES = {kind: code for code, (kind, _, _) in _EXTENSIONS.items()}
+# What a subclass, such as Counter or Markup, is stored as.
+_BASES = (dict, list, str, float, bytes)
+_NUMBER_BYTES = 16
+
+
+class Damaged(WishboneError):
+    """What was read from the store is not what was written."""
+
+
+def pack(value: Any, *, or_repr: bool = False) -> bytes:
+    """Encode a value. One without a stored form raises Unstorable or, with `or_repr`, becomes text."""
+
+    def plain(odd: Any) -> Any:
+        if code := _CODES.get(type(odd)):
+            return msgpack.ExtType(code, pack(_EXTENSIONS[code][1](odd), or_repr=or_repr))
+        for base in _BASES:
+            if isinstance(odd, base):
+                return str.__str__(odd) if base is str else base(odd)  # type: ignore[arg-type]
+        if or_repr:
+            return repr(odd)
+        raise Unstorable(f"a {type(odd).__name__} cannot be stored")
+
+    try:
+        return msgpack.packb(value, default=plain, strict_types=True, unicode_errors="surrogatepass")  # type: ignore[no-any-return]
+    except (ValueError, RecursionError) as error:
+        raise Unstorable(str(error)) from None
+
+
+def unpack(packed: bytes) -> Any:
+    try:
+        return msgpack.unpackb(packed, ext_hook=_extended, strict_map_key=False, unicode_errors="surrogatepass")
+    except (ValueError, TypeError, LookupError, ArithmeticError) as error:
+        raise Damaged(f"a stored value cannot be read: {describe(error)}") from None
+
+
+def _extended(code: int, packed: bytes) -> Any:
+    return _EXTENSIONS[code][2](unpack(packed))
+
+
+def pack_batch(batch: Batch, *, or_repr: bool = False) -> bytes:
+    envelope = batch.envelope
+    # Events often share their fields, as those of one request do; each set is stored once.
+    fields = [envelope.fields_of(row) for row in batch.rows] if envelope.own else [envelope.fields]
+    distinct = {id(one): one for one in fields}
+    places = {key: place for place, key in enumerate(distinct)}
+    columns = [
+        list(batch.payloads),
+        [_flat(envelope.identities[row]) for row in batch.rows],
+        list(distinct.values()),
+        [places[id(one)] for one in fields] if len(distinct) > 1 else [],
+        envelope.timestamp,
+        envelope.ttl,
+        list(envelope.visited),
+        envelope.has_expired,
+    ]
+    return pack(columns, or_repr=or_repr)
+
+
+def unpack_batch(packed: bytes, receipt: Receipt) -> Batch:
+    payloads, identities, fields, places, timestamp, ttl, visited, has_expired = unpack(packed)
+    own = {row: fields[place] for row, place in enumerate(places) if place}
+    envelope = Envelope(
+        receipt, list(map(_nested, identities)), timestamp, ttl, fields[0], own, tuple(visited), has_expired
+    )
+    return Batch(payloads, range(len(payloads)), envelope)
+
+
+def _flat(identity: Identity) -> Any:
+    """A number becomes bytes, and a clone the list of its ancestors and itself."""
+    if isinstance(identity, int):
+        return identity.to_bytes(_NUMBER_BYTES)
+    parts = []
+    while isinstance(identity, tuple):
+        identity, last = identity
+        parts.append(_flat(last))
+    return [_flat(identity), *reversed(parts)] if parts else identity
+
+
+def _nested(flat: Any) -> Identity:
+    if isinstance(flat, list):
+        identity, *branches = map(_nested, flat)
+        for branch in branches:
+            assert not isinstance(branch, tuple)
+            identity = identity, branch
+        return identity
+    return int.from_bytes(flat) if isinstance(flat, bytes) else str(flat)

@@ -1,0 +1,63 @@
+"""Moves rows between the journal and the failed events, at a start or a replay."""
+
+from collections.abc import Container
+from sqlite3 import Connection
+from typing import NamedTuple
+
+from wishbone.actor.envelope import TTL
+from wishbone.actor.receipt import UNWATCHED
+from wishbone.state.codec import pack_batch, unpack_batch
+from wishbone.state.failed import insert_rows, rows_of
+from wishbone.state.journal import RECOVERED
+
+# A module's name, and that of one of its queues.
+Destination = tuple[str, str]
+
+
+class Backlog(NamedTuple):
+    module: str
+    queue: str
+    events: int
+    size: int
+
+
+def backlogs(database: Connection, after_id: int = 0) -> list[Backlog]:
+    statement = "SELECT module, queue, sum(events), sum(length(batch)) FROM journal WHERE id > ? GROUP BY 1, 2"
+    return [Backlog(*row) for row in database.execute(statement, (after_id,))]
+
+
+def last_id(database: Connection) -> int:
+    return int(database.execute("SELECT ifnull(max(id), 0) FROM journal").fetchone()[0])
+
+
+def take_replayed(database: Connection) -> list[Backlog]:
+    """Move the failed events that were marked for replay into the journal."""
+    before = last_id(database)
+    database.create_function("revived", 1, _revived)
+    database.execute(
+        f"""INSERT INTO journal (module, queue, lane, events, batch)
+        SELECT module, queue, {RECOVERED}, 1, revived(batch) FROM failed WHERE replay ORDER BY id"""
+    )
+    database.execute("DELETE FROM failed WHERE replay")
+    return backlogs(database, before)
+
+
+def _revived(packed: bytes) -> bytes:
+    """Give a new TTL to an event that would otherwise expire again at once."""
+    batch = unpack_batch(packed, UNWATCHED)
+    return packed if batch.envelope.ttl > 1 else pack_batch(batch.with_envelope(ttl=TTL, has_expired=False))
+
+
+def fail_orphans(
+    database: Connection, found: list[Backlog], known: Container[Destination], time: float
+) -> list[Backlog]:
+    """Make failed events of the rows whose queue is gone, and return their backlogs."""
+    orphans = [backlog for backlog in found if backlog[:2] not in known]
+    for module, queue, *_ in orphans:
+        error = f"the queue {module}.{queue} is no longer in the bootstrap file"
+        where = "FROM journal WHERE module = ? AND queue = ?"
+        for (packed,) in database.execute(f"SELECT batch {where} ORDER BY id", (module, queue)):
+            batch = unpack_batch(packed, UNWATCHED)
+            insert_rows(database, rows_of(module, queue, time, batch, [error] * len(batch)))
+        database.execute(f"DELETE {where}", (module, queue))
+    return orphans

@@ -1,0 +1,240 @@
+"""One router's state; see `wishbone.actor.store.Store`."""
+
+import os
+import sqlite3
+from collections import defaultdict
+from collections.abc import Callable
+from sqlite3 import Connection
+from typing import Any
+
+import gevent
+from gevent.os import nb_read
+
+from wishbone.actor.batch import Batch
+from wishbone.actor.errors import WishboneError
+from wishbone.actor.log import Log
+from wishbone.actor.module import Module
+from wishbone.actor.ports import Input
+from wishbone.actor.queue import Priority, Queue
+from wishbone.actor.receipt import Receipt
+from wishbone.state import recovery
+from wishbone.state.codec import Damaged, pack, unpack
+from wishbone.state.database import connect
+from wishbone.state.failed import Keeper, stored_size
+from wishbone.state.folder import Folder
+from wishbone.state.journal import Journal, Spool
+from wishbone.state.recovery import Backlog, Destination
+from wishbone.state.writer import Writer
+
+DEFAULT_QUOTA = 1_000_000_000
+
+# The router's own saved values; no module has this name.
+_ROUTER = "_router"
+# How long a start waits for stored events to get ahead of new ones.
+_RECOVERY_WAIT = 10
+
+
+class Store:
+    """Nothing is created until it is needed. Without a folder, nothing outlives the run.
+
+    Any number of routers may add failed events, but all else is for the one that has claimed it.
+    """
+
+    def __init__(self, folder: str | None, fingerprint: str, journal_quota: int, failed_quota: int) -> None:
+        self.folder = None if folder is None else Folder(folder)
+        self.fingerprint = fingerprint
+        self.crashed_since: float | None = None
+        self.has_kept_failed = False
+        self._quotas = journal_quota, failed_quota
+        self._saved: dict[str, dict[str, Any]] = defaultdict(dict)
+        self._unsaved: dict[tuple[str, str], Any] = {}
+        self._awaiting_save: set[Receipt] = set()
+        self._recovery_spools: dict[Destination, Spool] = {}
+        self._listener: gevent.Greenlet[..., None] | None = None
+
+    def open(self, modules: dict[str, Module], log: Log, *, from_start: bool, is_finite: bool) -> None:
+        """Take up what earlier runs left, if there is anything and no other router has it."""
+        self._log = log
+        self._stage = next(iter(modules.values())).stage
+        self._ports = {
+            (module.name, port.name): port
+            for module in modules.values()
+            for port in module.ports.values()
+            if isinstance(port, Input)
+        }
+        self._writer = Writer(self._connect, log, self._stage.abort)
+        self._journal = Journal(self._writer, self._quotas[0])
+        self._keeper = Keeper(self._writer, self._quotas[1])
+        self._refusal: str | None = None
+        if self.folder and os.path.exists(self.folder.database):
+            if self.try_claim():
+                self._recover(self.folder, from_start, is_finite)
+            else:
+                # What the other router saved is not ours to use, even if it goes away.
+                self._refusal = self._claim()
+
+    # Claiming
+
+    def claim(self) -> None:
+        if refusal := self._claim():
+            raise WishboneError(refusal)
+
+    def try_claim(self) -> bool:
+        return not self._claim()
+
+    def _claim(self) -> str | None:
+        """Return why the folder cannot be had, if so. The answer holds for the whole run."""
+        if self.folder and not self.folder.is_ours and not self._refusal:
+            try:
+                self.crashed_since = self.folder.lock()
+                self._listener = gevent.spawn(self._listen, self.folder.open_bell())
+            except OSError as error:
+                self._refusal = f"cannot keep state in {self.folder.path}: {error.strerror}; choose another --state-dir"
+            except WishboneError as error:
+                self._refusal = str(error)
+            else:
+                self._log.info(f"State is kept in {self.folder.path}")
+        return self._refusal
+
+    def _connect(self) -> Connection:
+        if not self.folder:
+            return connect("")
+        self.folder.create()
+        return connect(self.folder.database)
+
+    # Taking up earlier runs, and replays
+
+    def _recover(self, folder: Folder, from_start: bool, is_finite: bool) -> None:
+        try:
+            database = self._writer.connection = connect(folder.database, verify=True)
+            for module, key, value in database.execute("SELECT module, key, value FROM saved"):
+                self._saved[module][key] = unpack(value)
+        except Damaged as error:
+            if self._writer.connection:
+                self._writer.connection.close()
+            self._writer.connection = None
+            self._saved.clear()
+            aside = folder.set_database_aside()
+            self._log.error(f"The state was damaged ({error}) and is set aside as {aside}. Inputs start over.")
+            return
+        except sqlite3.Error as error:
+            raise WishboneError(f"cannot open {folder.database}: {error}") from None
+        is_other_job = is_finite and self._saved[_ROUTER].get("fingerprint", self.fingerprint) != self.fingerprint
+        if is_other_job and not from_start:
+            self._log.notice("The pipeline has changed since its last run was cut short, so it starts over.")
+        if from_start or is_other_job:
+            self.forget_saved()
+        self._journal.last_old_id = recovery.last_id(database)
+        self._take_up_later(recovery.backlogs(database))
+        self.sync(_RECOVERY_WAIT)
+
+    def _take_up_later(self, earlier: list[Backlog]) -> None:
+        """Queue the work of finding replayed events, and of handing those and `earlier` ones to their modules."""
+        now = self._stage.clock.time()
+
+        def find(database: Connection) -> tuple[list[Backlog], list[Backlog], int]:
+            found = earlier + recovery.take_replayed(database)
+            return found, recovery.fail_orphans(database, found, self._ports, now), stored_size(database)
+
+        self._writer.submit(find, lambda result: self._take_up(*result))
+
+    def _take_up(self, found: list[Backlog], orphans: list[Backlog], failed_size: int) -> None:
+        self._keeper.set_size(failed_size)
+        for module, queue, events, _ in orphans:
+            self._log.error(
+                f"{events:,} stored events were bound for {module}.{queue}, which is gone. They are among the failed "
+                "events now; `wishbone failed replay --to MODULE.QUEUE` sends them elsewhere."
+            )
+        for module, queue, events, size in found:
+            if (module, queue) in self._ports:
+                self._log.notice(f"Resuming with {events:,} stored events for {module}.{queue}.")
+                self._stage.books.received += events
+                self._stage.books.waiting += events
+                spool = self._recovery_spool((module, queue))
+                spool.length += events
+                self._journal.grow(size)
+                spool.queue.review()
+
+    def _recovery_spool(self, destination: Destination) -> Spool:
+        if destination not in self._recovery_spools:
+            port = self._ports[destination]
+            queue = Queue("journal", port, self._stage.queue_size)
+            queue.priority = min(queue.priority, Priority.RETURNING)
+            queue.spool = self._recovery_spools[destination] = self._journal.spool(queue, is_recovery=True)
+            port.queues.append(queue)
+        return self._recovery_spools[destination]
+
+    def _listen(self, bell: int) -> None:
+        try:
+            while nb_read(bell, 4096):
+                self._take_up_later([])
+        finally:
+            os.close(bell)
+
+    # For modules and queues
+
+    def spool(self, queue: Queue) -> Spool | None:
+        return self._journal.spool(queue) if self.try_claim() else None
+
+    def keep_failed(self, port: Input, batch: Batch, errors: list[str], on_kept: Callable[[], object]) -> None:
+        # Only so as to hear of replays.
+        self.try_claim()
+        self.has_kept_failed = True
+        self._keeper.keep(port, batch, errors, on_kept)
+
+    def keep_scrap(self, content: bytes) -> str:
+        assert self.folder, "without a folder no crash is known, so nothing is repaired"
+        return self.folder.new_file("scrap", content)
+
+    def load(self, module: str) -> dict[str, Any]:
+        return self._saved[module]
+
+    def save(self, module: str, key: str, value: Any, receipt: Receipt | None = None) -> None:
+        if not self._unsaved:
+            self._writer.before_next_commit(self._save_now)
+        self._unsaved[module, key] = value
+        if receipt and receipt not in self._awaiting_save:
+            receipt.hold()
+            self._awaiting_save.add(receipt)
+
+    def _save_now(self) -> None:
+        if not self._unsaved and not self._awaiting_save:
+            return
+        values = self._unsaved | {(_ROUTER, "fingerprint"): self.fingerprint}
+        receipts, self._unsaved, self._awaiting_save = self._awaiting_save, {}, set()
+        removed = [key for key, value in values.items() if value is None]
+        rows = [(*key, pack(value, or_repr=True)) for key, value in values.items() if value is not None]
+
+        def write(database: Connection) -> None:
+            database.executemany("DELETE FROM saved WHERE module = ? AND key = ?", removed)
+            database.executemany("REPLACE INTO saved VALUES (?, ?, ?)", rows)
+
+        cover = Receipt.covering(receipts)
+        for receipt in receipts:
+            receipt.release()
+        self._writer.submit(write, lambda _: cover.release())
+
+    def forget_saved(self) -> None:
+        """Drop all positions and keyed state."""
+        self._saved.clear()
+        self._unsaved.clear()
+        if self.folder and self.folder.is_ours and os.path.exists(self.folder.database):
+            self._writer.submit(lambda database: database.execute("DELETE FROM saved"))
+
+    # Ending
+
+    def sync(self, seconds: float | None = None) -> str | None:
+        """Wait until all is on disk, or else say why it is not."""
+        return None if self._writer.wait(seconds) else self._writer.trouble or "the disk is too slow"
+
+    def stop_taking_up(self) -> None:
+        """Leave later replays to the next run, and keep waiting failed events whatever the quota."""
+        if self._listener is not None:
+            self._listener.kill()
+        self._keeper.write(past_quota=True)
+
+    def close(self, *, has_run: bool) -> None:
+        self._writer.close()
+        if self.folder:
+            # A start that failed has repaired nothing of what a crash left.
+            self.folder.unlock(is_clean=has_run or self.crashed_since is None)
