@@ -9,14 +9,12 @@ from wishbone.actor.config import ActorConfig
 from wishbone.actor.envelope import check_target
 from wishbone.actor.errors import ArgumentError, FieldError, WishboneError
 from wishbone.actor.event import Event
+from wishbone.actor.failing import report_failed
 from wishbone.actor.module import Module
 from wishbone.actor.paths import parse_path
 from wishbone.actor.ports import Input, Output
 from wishbone.actor.receipt import Receipt
 from wishbone.protocol.base import Decoder, Reject
-
-# Enough to spread the cost of a batch thin, and little enough to stay in the processor's cache.
-CHUNK_BYTES = 192 * 1024
 
 
 class DecodeError(WishboneError):
@@ -34,6 +32,8 @@ class InputModule(Module):
 
     # The decoder to use when the file names none.
     default_protocol: ClassVar[str | None] = None
+    # Whether this is a job's input, which ends, rather than a service's.
+    is_finite = False
 
     def __init__(
         self,
@@ -96,8 +96,8 @@ class InputModule(Module):
         batch = Batch.of([_readable(reject.raw) for reject in rejects], beside.receipt)
         note = beside.envelope.fields.get("tmp", {}).get(self.name, {})
         notes = [note | {"line": reject.number, "is_whole": reject.is_whole} for reject in rejects]
-        errors = [DecodeError(f"{source}:{reject.number}: {reject.reason}") for reject in rejects]
-        self.consumer.fail(self.undecoded, batch.set_each(f"tmp.{self.name}", notes), list(map(Failure, errors)))
+        errors = [DecodeError(f"{source}{f':{one.number}' if one.number else ''}: {one.reason}") for one in rejects]
+        report_failed(self.undecoded, batch.set_each(f"tmp.{self.name}", notes), list(map(Failure, errors)))
 
     def on__undecoded(self, event: Event) -> None:
         if not event.get(f"tmp.{self.name}.is_whole", True):

@@ -22,6 +22,7 @@ class Generator(PayloadInput):
         super().__init__(actor_config, payload, **common)
         self._interval = interval
         self._count = count
+        self.is_finite = count is not None
 
     def run(self) -> None:
         burst = 1 if self._interval else min(_BURST, self.stage.queue_size)

@@ -8,8 +8,8 @@ from gevent.socket import wait_read
 
 from wishbone.actor.batch import Batch
 from wishbone.actor.receipt import Receipt
-from wishbone.module.input.base import CHUNK_BYTES, InputModule
-from wishbone.protocol.base import Reject
+from wishbone.module.input.base import InputModule
+from wishbone.protocol.base import CHUNK_BYTES, Reject
 
 
 def read_pipe(module: InputModule, descriptor: int, source: str, note: dict[str, str] | None = None) -> None:

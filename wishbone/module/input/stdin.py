@@ -8,6 +8,7 @@ class Stdin(InputModule):
     """Read standard input, one event a line, until it ends."""
 
     default_protocol = "plain"
+    is_finite = True
 
     def run(self) -> None:
         read_pipe(self, sys.stdin.fileno(), "stdin")

@@ -1,9 +1,13 @@
-"""Appending whole records to a file."""
+"""Files of whole records: appending, rolling and repairing."""
 
 import os
 import stat
+from collections.abc import Callable
+from itertools import count
 
 from gevent.os import nb_write
+
+from wishbone.protocol.base import Encoder
 
 
 class Appender:
@@ -46,6 +50,25 @@ class Appender:
 
     def close(self) -> None:
         os.close(self._descriptor)
+
+
+def cut_torn_record(path: str, encoder: Encoder, keep: Callable[[bytes], str]) -> str | None:
+    """Cut off what follows the last whole record, once `keep` has it, and return what that gave."""
+    with open(path, "r+b") as file:
+        file.seek(whole := encoder.whole_bytes(file) if os.path.getsize(path) else 0)
+        if not (torn := file.read()):
+            return None
+        kept = keep(torn)
+        file.truncate(whole)
+        return kept
+
+
+def roll(path: str, keep: int | None) -> None:
+    """Rename a file to `<path>.1`, after moving up those before it."""
+    free = next(number for number in count(1) if number == keep or not os.path.exists(f"{path}.{number}"))
+    for number in range(free, 1, -1):
+        os.replace(f"{path}.{number - 1}", f"{path}.{number}")
+    os.replace(path, f"{path}.1")
 
 
 def _make_folders(folder: str) -> list[str]:

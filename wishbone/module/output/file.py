@@ -1,16 +1,17 @@
 import errno
 import os
 import re
+import time
 from typing import Annotated, Any
 
 from gevent.lock import Semaphore
 
-from wishbone.actor.arguments import Doc, PerEvent
+from wishbone.actor.arguments import Bytes, Doc, PerEvent, Positive
 from wishbone.actor.batch import Batch
 from wishbone.actor.config import ActorConfig
 from wishbone.actor.errors import ArgumentError, Undeliverable, describe
 from wishbone.actor.threads import in_thread
-from wishbone.module.output.appender import Appender
+from wishbone.module.output.appender import Appender, cut_torn_record, roll
 from wishbone.module.output.base import OutputModule
 
 SYNC_INTERVAL = 0.1
@@ -24,7 +25,8 @@ class File(OutputModule):
 
     Without a protocol, text and bytes are written as they are, and anything else as JSON. An
     event is delivered once it is synced, about a tenth of a second later. The file is reopened
-    after each sync, so it can be rotated by renaming.
+    after each sync, so it can be rotated by renaming. A record that a full disk or a crash tore is
+    cut off, and written again whole.
 
     A path made from event fields must stay in the folder named before its first `{{`; an event
     that would lead it elsewhere fails.
@@ -34,11 +36,18 @@ class File(OutputModule):
         self,
         actor_config: ActorConfig,
         path: Annotated[PerEvent[str], Doc("The file.")],
+        max_size: Annotated[
+            Bytes | None, Doc("Roll a file that would pass this size: it becomes `<name>.1`, and that `<name>.2`.")
+        ] = None,
+        keep: Annotated[Positive | None, Doc("Delete all but so many rolled files. Without it, all are kept.")] = None,
         **common: Any,
     ) -> None:
         super().__init__(actor_config, **common)
         if not path:
             raise ArgumentError("the path is empty", "path")
+        if keep and not max_size:
+            raise ArgumentError("keep needs max_size", "keep")
+        self._max_size, self._keep = max_size, keep
         path = os.path.expanduser(path)
         self._path = self.template(path, "path", as_text=True)
         self._fixed_folder = os.path.dirname(re.split(r"\{[{%]", path)[0])
@@ -47,22 +56,40 @@ class File(OutputModule):
         self._syncing = Semaphore()
         self._sync_timer = self.timer(lambda: self.actor.spawn(self.flush))
 
+    def start(self) -> None:
+        # The state folder tells whether the last run crashed.
+        self.stage.store.try_claim()
+        self._started = time.time()
+
     def consume_batch(self, batch: Batch) -> None:
         path = self._path
         for name, part in ({path.source: batch} if path.is_constant else batch.split(path.render_batch(batch))).items():
+            unwritten = [part]
             try:
-                self._write(name, part)
+                while unwritten:
+                    unwritten[-1:] = self._write(name, unwritten[-1])
             except (OSError, Undeliverable) as error:
-                part.fail_all(error)
+                for rest in unwritten:
+                    rest.fail_all(error)
 
-    def _write(self, path: str, batch: Batch) -> None:
-        if records := self.encode_stream(batch):
-            file = self._files.get(path) or self._open(path)
-            file.append(records)
-            if file.is_regular:
-                self._unsynced.add(batch)
-                if not self._sync_timer.is_running:
-                    self._sync_timer.start(SYNC_INTERVAL)
+    def _write(self, path: str, batch: Batch) -> list[Batch]:
+        """Write a batch or, if the file must roll within it, return its halves, the first one last."""
+        if not (records := self.encode_stream(batch)):
+            return []
+        file = self._files.get(path) or self._open(path)
+        if self._max_size and file.is_regular and file.size + len(records) > self._max_size:
+            if len(batch) > 1:
+                return [batch[len(batch) // 2 :].healthy(), batch[: len(batch) // 2].healthy()]
+            if file.size:
+                self.flush()
+                roll(path, self._keep)
+                file = self._open(path)
+        file.append(records)
+        if file.is_regular:
+            self._unsynced.add(batch)
+            if not self._sync_timer.is_running:
+                self._sync_timer.start(SYNC_INTERVAL)
+        return []
 
     def _open(self, path: str) -> Appender:
         if len(self._files) >= _MAX_OPEN_FILES:
@@ -70,12 +97,22 @@ class File(OutputModule):
         try:
             if self._path.fields:
                 self._check_inside(path)
+            self._repair(path)
             file = self._files[path] = Appender(path, self.encoder.terminator)
         except (OSError, ValueError) as error:
             if self._path.fields and getattr(error, "errno", errno.EINVAL) in _BAD_NAME:
                 raise Undeliverable(f"cannot use the path {path!r:.300}: {getattr(error, 'strerror', error)}") from None
             raise
         return file
+
+    def _repair(self, path: str) -> None:
+        """Only a file that was last written while a run that crashed was going is ours to cut."""
+        store = self.stage.store
+        if not store.crashed_since or not os.path.isfile(path):
+            return
+        may_be_torn = store.crashed_since <= os.path.getmtime(path) < self._started
+        if may_be_torn and (scrap := in_thread(cut_torn_record, path, self.encoder, store.keep_scrap)):
+            self.log.warning(f"Cut a torn record from the end of {path}; its bytes are in {scrap}.")
 
     def _check_inside(self, path: str) -> None:
         folder = os.path.realpath(self._fixed_folder)

@@ -1,70 +1,85 @@
 import glob
-import gzip
-import math
 import os
-import stat
-import zlib
-from typing import Annotated, Any
+from functools import partial
+from typing import Annotated, Any, Literal
 
-from wishbone.actor.arguments import Doc
+from wishbone.actor.arguments import Doc, Positive, Seconds
 from wishbone.actor.config import ActorConfig
-from wishbone.actor.errors import WishboneError, describe
-from wishbone.module.input.base import CHUNK_BYTES, InputModule
-from wishbone.module.input.pipe import read_pipe
-from wishbone.protocol.base import Reject
+from wishbone.actor.errors import ArgumentError, WishboneError
+from wishbone.module.input.base import InputModule
+from wishbone.module.input.file.follow import Follow
+from wishbone.module.input.file.once import Once
+from wishbone.module.input.file.pattern import matching
+from wishbone.module.input.positions import MAX_UNSETTLED, Positions
 
 
 class File(InputModule):
-    """Read files, one event a line. A name that ends in `.gz` is decompressed."""
+    """Read files, one event a line, with the file's path in `tmp.<module>.path`.
+
+    A name that ends in `.gz` is decompressed. After a crash or a stop, reading resumes behind
+    the last line that was safely dealt with. Without `follow`, it does so only if the file and
+    the pipeline are unchanged, and a run that finishes is forgotten.
+
+    With `follow`, a line waits for its end. A file that is renamed or deleted is still read
+    until it has been quiet for `grace`; one that is truncated is read from its start. A copy
+    with a name such as `app.log.1` or `app.log-20260101.gz` is not read again, except for
+    lines that only the copy has.
+    """
 
     default_protocol = "plain"
 
     def __init__(
         self,
         actor_config: ActorConfig,
-        path: Annotated[str, Doc("A file, or a glob whose files are read in order of name.")],
+        path: Annotated[str, Doc("A file or a glob; `**` spans folders.")],
+        exclude: Annotated[str | list[str], Doc("Globs for paths or file names to leave out.")] = [],
+        follow: Annotated[bool, Doc("Go on reading as files grow and new ones appear.")] = False,
+        start_at: Annotated[
+            Literal["beginning", "end"], Doc("With `end`, skip what the files hold when they are first followed.")
+        ] = "beginning",
+        interval: Annotated[Seconds, Doc("How often to look for changes.")] = 0.25,
+        grace: Annotated[Seconds, Doc("How long to wait for more in a file that was rotated away.")] = 30,
+        max_unsettled: Annotated[
+            Positive, Doc("With so many events under way, modules that hold some are made to pass them on.")
+        ] = MAX_UNSETTLED,
         **common: Any,
     ) -> None:
         super().__init__(actor_config, **common)
+        if start_at == "end" and not follow:
+            raise ArgumentError("start_at: end needs follow: true", "start_at")
+        self.is_finite = not follow
         self._pattern = os.path.expanduser(path)
-        self._paths: list[str] = []
-        self._bytes_read = self._bytes_in_all = 0
+        self._scan = partial(matching, self._pattern, [exclude] if isinstance(exclude, str) else exclude)
+        self._starts_at_end = start_at == "end"
+        self._interval = interval
+        self._positions = Positions(self, max_unsettled)
+        self._follow = Follow(self, self._positions, self._scan, grace)
+        self._once: Once | None = None
 
     def start(self) -> None:
-        if os.path.isdir(self._pattern):
-            raise WishboneError(f"{self._pattern} is a folder; for its files write {os.path.join(self._pattern, '*')}")
-        if os.path.exists(self._pattern) or not glob.has_magic(self._pattern):
-            self._paths = [self._pattern]
+        pattern = self._pattern
+        if os.path.isdir(pattern):
+            raise WishboneError(f"{pattern} is a folder; for its files write {os.path.join(pattern, '*')}")
+        files = self._scan()
+        if not self.is_finite:
+            self._follow.start(at_end=self._starts_at_end)
+        elif files or glob.has_magic(pattern):
+            self._once = Once(self, self._positions, files)
         else:
-            self._paths = sorted(filter(os.path.isfile, glob.glob(self._pattern, recursive=True)))
-        if not self._paths:
-            self.log.warning(f"No file matches {self._pattern}.")
-        self._bytes_in_all = sum(map(os.path.getsize, self._paths))
-
-    def progress(self) -> tuple[int, int]:
-        return self._bytes_read, self._bytes_in_all
+            # A pipe, or else this raises.
+            self._once = Once(self, self._positions, {pattern: os.stat(pattern)})
+        if not files and not os.path.exists(pattern):
+            self.log.warning(f"No file matches {pattern}{'' if self.is_finite else ' yet'}.")
 
     def run(self) -> None:
-        for path in self._paths:
-            self._read(path)
-
-    def _read(self, path: str) -> None:
-        stream, note, before = self.decoder.stream(), {"path": path}, self._bytes_read
-        try:
-            with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
-                if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-                    read_pipe(self, file.fileno(), path, note)
-                    return
-                read = gzip.GzipFile(fileobj=file).read1 if path.endswith(".gz") else file.read
-                # What is appended meanwhile is not for us, or a job that writes to its own input would never end.
-                size = math.inf if path.endswith(".gz") else os.fstat(file.fileno()).st_size
-                while chunk := read(CHUNK_BYTES):
-                    self._bytes_read = before + file.tell()
-                    self.emit(*stream.feed(chunk), source=path, note=note)
-                    if file.tell() - stream.unfinished_bytes >= size > 0:
-                        return
-        except (OSError, EOFError, zlib.error) as error:
-            reject = Reject(stream.number + 1, b"", f"cannot read on: {describe(error)}", is_whole=False)
-            self.emit([], [reject], source=path, note=note)
+        if self._once:
+            self._once.run()
         else:
-            self.emit(*stream.finish(), source=path, note=note)
+            self._follow.run(self._interval)
+
+    def progress(self) -> tuple[int, int] | None:
+        return (self._once.bytes_read, self._once.bytes_in_all) if self._once else None
+
+    def stop(self) -> None:
+        self._positions.save()
+        self._follow.close()

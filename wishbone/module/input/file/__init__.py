@@ -1,0 +1,1 @@
+"""Reading files: once, or following them."""

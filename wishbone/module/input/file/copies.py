@@ -1,0 +1,61 @@
+"""Tells a rotated or compressed copy of a followed file from a file that only starts alike.
+
+Content alone cannot: two files may both hold just `id,name`, and each must be read. So a
+copy also needs a name such as log rotation gives.
+"""
+
+import os
+import re
+from collections.abc import Iterable
+
+from wishbone.module.input.file.followed import HEAD_BYTES, WINDOW_BYTES, Followed
+
+_ROTATION = re.compile(r"(?:[._-](?:\d[\dT]*|old|bak))*(?:\.gz)?$")
+
+
+def looks_rotated(path: str) -> bool:
+    return _family(path) != os.path.basename(path)
+
+
+def continue_gone(file: Followed, gone: Iterable[Followed]) -> Followed | None:
+    """If the file is a copy of one that is gone, move it to where that one was left, and return that."""
+    content = file.open()
+    head = content.read(0, HEAD_BYTES)
+    for original in gone:
+        # Some programs give the compressed file a new name; then it takes a whole head to be sure.
+        is_renamed = file.is_gzip and not original.is_gzip and len(original.head) == HEAD_BYTES
+        if (is_renamed or _is_named_after(file, original)) and original.head and head.startswith(original.head):
+            # The copy may have been made a moment before our last read.
+            for checkpoint in reversed(original.checkpoints):
+                if checkpoint.offset and content.has(checkpoint.window, ending_at=checkpoint.offset):
+                    file.head = head[: checkpoint.offset]
+                    file.move_to(checkpoint)
+                    return original
+    return None
+
+
+def find_original(file: Followed, live: Iterable[Followed]) -> Followed | None:
+    """Return the live file that starts with all that this one holds."""
+    for original in live:
+        if original is not file and not original.is_copy and _is_named_after(file, original):
+            ours, theirs = file.open(), original.open()
+            head = ours.read(0, HEAD_BYTES)
+            if head and theirs.has(head, ending_at=len(head)):
+                length = ours.length()
+                window = ours.read(max(length - WINDOW_BYTES, 0), min(length, WINDOW_BYTES))
+                if theirs.has(window, ending_at=length):
+                    return original
+    return None
+
+
+def _is_named_after(file: Followed, original: Followed) -> bool:
+    if original.is_gzip:
+        return False
+    # A plain copy is made from the file in use; any of a family may be compressed.
+    name = _family(original.origin) if file.is_gzip else os.path.basename(original.origin)
+    is_neighbour = os.path.dirname(file.path) == os.path.dirname(original.origin)
+    return is_neighbour and _family(file.path) == name
+
+
+def _family(path: str) -> str:
+    return _ROTATION.sub("", os.path.basename(path), count=1)
