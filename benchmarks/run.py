@@ -5,12 +5,13 @@ import compileall
 from pathlib import Path
 
 from hops import hops, latency
+from http_requests import http
 from main_job import startup, throughput
 from memory import memory
 
 import wishbone
 
-BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (throughput, startup, hops, latency, memory)}
+BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (throughput, startup, hops, latency, memory, http)}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(BENCHMARKS)}; by default all")

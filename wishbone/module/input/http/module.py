@@ -1,0 +1,173 @@
+from functools import lru_cache
+from http import HTTPStatus
+from typing import Annotated, Any, NamedTuple
+from urllib.parse import parse_qsl, unquote
+
+from gevent import ssl
+from gevent.event import Event as Signal
+from msgspec import Meta
+
+from wishbone.actor.arguments import Bytes, Doc, Seconds
+from wishbone.actor.config import ActorConfig
+from wishbone.actor.errors import ArgumentError, unknown
+from wishbone.actor.ports import Output, Outputs
+from wishbone.actor.secrets import SECRET_NAME
+from wishbone.module.input.base import InputModule
+from wishbone.module.input.http.auth import Auth
+from wishbone.module.input.http.body import inflated, payloads_of
+from wishbone.module.input.http.connection import Refusal, Request
+from wishbone.module.input.http.intake import Intake
+from wishbone.module.input.http.server import Server
+from wishbone.protocol.base import MAX_ITEM_BYTES
+
+
+class _Endpoint(NamedTuple):
+    path: str
+    auth: Auth | None
+    intake: Intake
+
+
+class Http(InputModule):
+    """Receive events over HTTP. `/` feeds `outbox`, and `/name` feeds the routed queue of that name.
+
+    The answer 200 means that the events are synced to the journal. A request is taken whole or
+    not at all. With `protocol: json` its body is one value, a list of them, or one on each line;
+    by default it is one text. The body may be compressed with gzip.
+
+    `tmp.<module>` has `method`, `path`, `peer`, `headers` (in lower case) and `query`. Headers and
+    parameters that are named like credentials, such as `Authorization` and `token`, are left out.
+
+    | Status | Cause |
+    |---|---|
+    | 400, 415 | Not HTTP, a body that the protocol cannot decode, an unknown encoding |
+    | 401 | Missing or wrong credentials or signature |
+    | 404, 405 | No such queue is routed; a method that is not in `methods` |
+    | 408, 413, 431 | Too slow; a body or headers too large |
+    | 503 | The journal is full or cannot be written. `Retry-After` says when to come back. |
+    """
+
+    branches = Outputs("The events sent to the path of that name.")
+
+    default_protocol = "plain"
+
+    def __init__(
+        self,
+        actor_config: ActorConfig,
+        address: Annotated[str, Doc("Where to listen; `0.0.0.0` is everywhere.")] = "127.0.0.1",
+        port: Annotated[int, Meta(ge=0, le=65535), Doc("With 0, a free port is chosen and logged.")] = 19283,
+        auth: Annotated[
+            dict[str, Auth | None],
+            Doc("By path, what a sender must show. `*` is every other path, and `{}` leaves one open."),
+        ] = {},
+        ssl_cert: Annotated[str | None, Doc("A PEM file with the certificate chain, which turns TLS on.")] = None,
+        ssl_key: Annotated[str | None, Doc("A PEM file with its key, if that is not in the first.")] = None,
+        methods: Annotated[list[str], Doc("The methods to take. A request without a body gives an empty text.")] = [
+            "POST",
+            "PUT",
+        ],
+        split_lists: Annotated[bool, Doc("Make an event of each item of a body that is one list.")] = True,
+        max_bytes: Annotated[Bytes, Doc("The largest body, before and after decompressing.")] = MAX_ITEM_BYTES,
+        timeout: Annotated[Seconds, Doc("How long a request may take to arrive, plus a second for each 16 KiB.")] = 10,
+        **common: Any,
+    ) -> None:
+        super().__init__(actor_config, **common)
+        for path, one in auth.items():
+            if mistake := one.mistake() if one else "to leave a path open, write {}":
+                raise ArgumentError(mistake, "auth", path)
+        if ssl_key and not ssl_cert:
+            raise ArgumentError("ssl_key needs ssl_cert", "ssl_key")
+        if not timeout:
+            raise ArgumentError("timeout must be above 0", "timeout")
+        self._address, self.listening_port = address, port
+        self._certificate = ssl_cert, ssl_key
+        self._auth = auth
+        self._methods = [method.upper() for method in methods]
+        self._splits_lists = split_lists
+        self._signature_headers = {one.hmac_header.lower() for one in auth.values() if one}
+        self._is_secret = lru_cache(1024)(
+            lambda name: name in self._signature_headers or bool(SECRET_NAME.search(name))
+        )
+        self._endpoints: dict[str, _Endpoint] = {}
+        self._server = Server(self, self._admit, self._accept, timeout=timeout, max_bytes=max_bytes)
+
+    def _routed_paths(self) -> dict[str, Output]:
+        ports = {"/": self.outbox} | {f"/{name}": port for name, port in self.branches.items()}
+        return {path: port for path, port in ports.items() if port.is_routed}
+
+    def check_routes(self) -> None:
+        # A slip of the pen must not leave a path open.
+        paths = self._routed_paths()
+        for path in self._auth.keys() - {*paths, "*"}:
+            raise ArgumentError(f"auth: {unknown('path', path, paths)}", "auth", path)
+        for path in paths.keys() - self._auth.keys() if self._auth and "*" not in self._auth else ():
+            raise ArgumentError(f"auth says nothing of {path}; to leave it open, write '{path}: {{}}'", "auth")
+
+    def start(self) -> None:
+        self.stage.store.claim()
+        for path, port in self._routed_paths().items():
+            self._endpoints[path] = _Endpoint(path, self._auth.get(path, self._auth.get("*")), Intake(self, port))
+        tls = None
+        if self._certificate[0]:
+            tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            tls.load_cert_chain(self._certificate[0], self._certificate[1], password="")
+        self.listening_port = self._server.listen(self._address, self.listening_port, tls)
+        self.log.info(f"Listening on http{'s' if tls else ''}://{self._address}:{self.listening_port}")
+
+    def run(self) -> None:
+        self._server.start()
+        try:
+            Signal().wait()
+        finally:
+            self._server.close()
+
+    def stop(self) -> None:
+        self._server.abandon()
+
+    def _admit(self, request: Request) -> _Endpoint:
+        target = request.target.decode(errors="replace")
+        endpoint = self._endpoints.get(target) or self._endpoints.get(_path_of(target))
+        if endpoint is None:
+            raise Refusal(HTTPStatus.NOT_FOUND, "no queue is routed for this path")
+        if request.method not in self._methods:
+            raise Refusal(
+                HTTPStatus.METHOD_NOT_ALLOWED, f"use {' or '.join(self._methods)}", allow=", ".join(self._methods)
+            )
+        if endpoint.auth and not endpoint.auth.admits(request.headers):
+            raise Refusal(
+                HTTPStatus.UNAUTHORIZED, "credentials are missing or wrong", www_authenticate=endpoint.auth.challenge
+            )
+        return endpoint
+
+    def _accept(self, request: Request) -> int:
+        endpoint, headers, body = request.endpoint, request.headers, b"".join(request.body)
+        request.body.clear()
+        if endpoint.auth and not endpoint.auth.has_signed(headers, body):
+            raise Refusal(HTTPStatus.UNAUTHORIZED, "the signature is wrong")
+        if "content-encoding" in headers:
+            body = inflated(body, headers["content-encoding"], self._server.check_size, self.actor.share_loop)
+        splits_list = self._splits_lists and "ndjson" not in headers.get("content-type", "")
+        payloads = payloads_of(body, self.decoder, self.actor.share_loop, splits_list=splits_list) if body else [""]
+        query = request.target.partition(b"?")[2]
+        note = {
+            "method": request.method,
+            "path": endpoint.path,
+            "peer": request.peer,
+            "headers": self._without_secrets(headers),
+            "query": self._without_secrets(dict(parse_qsl(query.decode(errors="replace"), True))) if query else {},
+        }
+        if payloads:
+            endpoint.intake.accept(payloads, note)
+        return len(payloads)
+
+    def _without_secrets(self, values: dict[str, str]) -> dict[str, str]:
+        is_secret = self._is_secret
+        return {name: value for name, value in values.items() if not is_secret(name)}
+
+
+def _path_of(target: str) -> str:
+    path = target.partition("?")[0]
+    if not path.startswith("/"):
+        # The form that proxies use: scheme://host/path
+        path = "/" + "".join(path.split("/", 3)[3:])
+    path = unquote(path).removesuffix("/")
+    return "/" if path in ("", "/outbox") else path
