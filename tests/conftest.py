@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
+from endpoint import Endpoint
 from support import Cli
 
 settings.register_profile(
@@ -22,3 +23,9 @@ def cli():
     cli = Cli()
     yield cli
     cli.kill_all()
+
+
+@pytest.fixture
+def endpoint():
+    with Endpoint() as endpoint:
+        yield endpoint

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -35,6 +36,11 @@ def write(path, text):
 def lines(path):
     """Return a file's finished lines."""
     return Path(path).read_text().split("\n")[:-1] if Path(path).exists() else []
+
+
+def append(path, text):
+    with open(path, "a", newline="") as file:
+        file.write(text)
 
 
 def json_lines(path):
@@ -103,6 +109,14 @@ class Running(subprocess.Popen):
         wait_until(lambda: self.poll() is not None or text in self.log)
         assert text in self.log
 
+    @property
+    def port(self):
+        return int(re.search(r"Listening on \S+:(\d+)", self.log)[1])
+
+    def crash(self):
+        self.kill()
+        self.wait()
+
     def stop(self, number=signal.SIGTERM):
         self.send_signal(number)
         return self.wait(60)
@@ -129,6 +143,11 @@ class Cli:
 
     def start(self, config="bootstrap.yaml", *arguments, **options):
         return self.run("start", "--config", config, *arguments, **options)
+
+    def failed(self, *arguments):
+        """Run `wishbone failed`, and return what it printed as JSON."""
+        printed = self.run("failed", *arguments, "--config", "bootstrap.yaml", "--json").stdout
+        return [json.loads(line) for line in printed.splitlines()]
 
     def background(self, config="bootstrap.yaml", *arguments, command="start", wait=True, **options):
         log_path = f"router-{len(self._running)}.err"

@@ -71,7 +71,7 @@ def test_every_mistake_is_reported_together_with_its_line():
         "b.yaml:20: unknown module 'wirte'; did you mean 'write'?",
         "b.yaml:21: fresh: unknown queue 'failed'; did you mean '_failed'?",
         "b.yaml:22: write a route as 'module.queue -> module.queue', not 'fresh.outbox => write.inbox'",
-        "b.yaml:23: overflow: unknown choice 'spill'; choose from block, drop",
+        "b.yaml:23: overflow: unknown choice 'spill'; choose from block, disk, drop",
         "b.yaml:24: unknown section 'protocol'; did you mean 'protocols'?",
     ]
 

@@ -1,4 +1,5 @@
 import os
+import subprocess
 from pathlib import Path
 
 import msgpack
@@ -104,3 +105,38 @@ def test_an_event_cannot_lead_the_path_out_of_its_fixed_part(path, name, tmp_pat
         output.send(name.replace("ELSEWHERE", str(elsewhere)))
         assert len(output.events("_failed")) == 1
     assert (os.listdir("out"), os.listdir(elsewhere), os.path.exists("x")) == (["link"], [], False)
+
+
+@pytest.mark.parametrize(("keep", "oldest"), [(None, 0), (2, 93)])
+def test_rolls_by_size_between_records(keep, oldest):
+    with writer(max_size=12, keep=keep) as output:
+        output.send(*(f"{n:03}" for n in range(100)))
+    names = [f"out.{number}" for number in range(len(os.listdir()) - 1, 0, -1)] + ["out"]
+    assert [line for name in names for line in lines(name)] == [f"{n:03}" for n in range(oldest, 100)]
+    assert max(map(os.path.getsize, names)) == 12
+
+
+def test_a_file_that_is_renamed_away_is_made_anew():
+    with writer() as output:
+        output.send("before")
+        output.advance(0.1)
+        wait_until(lambda: not output.router.books.waiting)
+        os.rename("out", "rotated")
+        output.send("after")
+    assert (lines("rotated"), lines("out")) == (["before"], ["after"])
+
+
+@pytest.mark.parametrize(
+    ("protocol", "torn", "whole"), [("json", b'{"tor', b'"a"\n"b"\n'), ("msgpack", b"\xa5to", b"\xa1a\xa1b")]
+)
+def test_a_record_torn_by_a_crash_is_cut_off(cli, protocol, torn, whole):
+    bootstrap({"in": module("input.stdin"), "out": module("output.file", protocol, path="out")})
+    router = cli.background("bootstrap.yaml", "--state-dir", "state", stdin=subprocess.PIPE, bufsize=0)
+    router.stdin.write(b"a\n")
+    wait_until(lambda: os.path.exists("out") and os.path.getsize("out"))
+    router.crash()
+    with open("out", "ab") as file:
+        file.write(torn)
+    assert "Cut a torn record" in cli.start("bootstrap.yaml", "--state-dir", "state", stdin="b\n").stderr
+    assert Path("out").read_bytes() == whole
+    assert [path.read_bytes() for path in Path("state").glob("scrap-*")] == [torn]
