@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test benchmark reference
+.PHONY: demo test crash benchmark reference
 
 demo: .venv/.installed
 	$(BIN)/wishbone debug --config bootstrap/demo/demo.yaml
@@ -15,6 +15,9 @@ test: .venv/.dev
 
 benchmark: .venv/.benchmarks
 	$(BIN)/python benchmarks/run.py
+
+crash: .venv/.dev
+	$(BIN)/python tests/crash.py --kills 200
 
 reference: .venv/.installed
 	$(BIN)/python docs/reference.py > docs/reference.md

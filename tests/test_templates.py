@@ -39,6 +39,7 @@ def test_one_expression_keeps_its_type(value):
         ("{% for n in data.ns %}\n{{ loop.index }}:{{ n.v }} {% endfor %}", {"ns": [{"v": 7}, {"v": 8}]}, "1:7 2:8 "),
         ("{% set s = namespace(n=0) %}{% for n in data %}{% set s.n = s.n + n %}{% endfor %}{{ s.n }}", [1, 2], "3"),
         ("{% macro m(x) %}<{{ x }}>{% endmacro %}{{ m(data) }}", 1, "<1>"),
+        ("{{ [data.a, data.a, data.b | default(1), data.b | default(2)] }}", {"a": None}, [None, None, 1, 2]),
         ("{{ ttl + data }}", 1, 254),
         ("{{ strftime(data, 'YYYY-MM-DD HH:mm ZZ') }}", 86400, "1970-01-02 00:00 +00:00"),
         (

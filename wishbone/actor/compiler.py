@@ -6,6 +6,7 @@ function. A template that is one expression yields that expression's value, from
 over whole columns, which saves even the call.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
@@ -40,6 +41,8 @@ class Absent(ChainableUndefined, StrictUndefined):
 
 
 class _Generator(CodeGenerator):
+    _read_ahead: Mapping[tuple[str, str], str] = {}
+
     def macro_def(self, macro_ref: MacroRef, frame: Frame) -> None:
         if getattr(macro_ref.node, "name", None) == _MACRO:
             self.write("macro")
@@ -49,8 +52,19 @@ class _Generator(CodeGenerator):
     def visit_ExprStmt(self, node: nodes.ExprStmt, frame: Frame) -> None:
         names = [name for name, (kind, _) in frame.symbols.loads.items() if kind == VAR_LOAD_PARAMETER]
         columns = names[0] if len(names) == 1 else f"zip({', '.join(names)})"
-        self.writeline(f"for {', '.join(names)} in {columns}: yield ", node)
+        self.writeline(f"for {', '.join(names)} in {columns}:", node)
+        self.indent()
+        # A rule tends to test one field several times; such a field is read once.
+        reads = Counter(
+            (one.node.name, one.attr) for one in node.find_all(nodes.Getattr) if isinstance(one.node, nodes.Name)
+        )
+        self._read_ahead = {read: self.temporary_identifier() for read, times in reads.items() if times > 1}
+        for (name, key), value in self._read_ahead.items():
+            owner = frame.symbols.ref(name)
+            self.writeline(f"{value} = {owner}.get({key!r}) if type({owner}) is dict else None")
+        self.writeline("yield ")
         self.visit(node.node, frame)
+        self.outdent()
 
     def visit_Getattr(self, node: nodes.Getattr, frame: Frame) -> None:
         self._look_up(node.node, node.attr, frame)
@@ -73,10 +87,14 @@ class _Generator(CodeGenerator):
 
     def _look_up(self, owner: nodes.Expr, key: str, frame: Frame) -> None:
         """Read a key of a plain dict directly; that needs no sandbox."""
-        holder, value = self.temporary_identifier(), self.temporary_identifier()
-        self.write(f"({value} if type({holder} := ")
-        self.visit(owner, frame)
-        self.write(f") is dict and ({value} := {holder}.get({key!r})) is not None")
+        if isinstance(owner, nodes.Name) and (value := self._read_ahead.get((owner.name, key))):
+            holder = frame.symbols.ref(owner.name)
+            self.write(f"({value} if {value} is not None")
+        else:
+            holder, value = self.temporary_identifier(), self.temporary_identifier()
+            self.write(f"({value} if type({holder} := ")
+            self.visit(owner, frame)
+            self.write(f") is dict and ({value} := {holder}.get({key!r})) is not None")
         self.write(f" else environment.look_up({holder}, {key!r}))")
 
 
