@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 from contextlib import closing
+from contextvars import ContextVar
 from functools import partial
 from time import perf_counter
 from typing import TYPE_CHECKING
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 TIME_SLICE = 0.002
 # How long an actor stands still before it says why.
 COMPLAIN_AFTER = 5
+# Whose greenlet this is, for the profiler.
+CURRENT_MODULE: ContextVar[str] = ContextVar("module")
 
 
 class Actor:
@@ -37,6 +40,8 @@ class Actor:
         drop_reason = None if module.delivers else f"consumed by {module.name}"
         self.turn = Turn(module.stage.books, self.flush, drop_reason=drop_reason)
         self.greenlets: list[gevent.Greenlet[[], None]] = []
+        self._workers: set[gevent.Greenlet[[], None]] = set()
+        self._busy = 0
         self._ready: list[dict[Queue, None]] = [{} for _ in Priority]
         self._expected: set[Queue] = set()
         self._calls: deque[Callable[[], object]] = deque()
@@ -53,7 +58,8 @@ class Actor:
         self._paused_by_steering = False
 
     def start(self) -> None:
-        self.spawn(self._run)
+        self.turn.overlaps = self._module.streams > 1
+        self._workers = {self.spawn(self._run) for _ in range(self._module.streams)}
 
     def spawn(self, function: Callable[[], object]) -> "gevent.Greenlet[[], None]":
         def guarded() -> None:
@@ -70,6 +76,7 @@ class Actor:
     def enter(self) -> None:
         """Make the current greenlet one of this module's."""
         CURRENT_CLOCK.set(self._clock)
+        CURRENT_MODULE.set(self._module.name)
 
     def halt(self) -> None:
         gevent.killall(self.greenlets, block=False)
@@ -136,7 +143,7 @@ class Actor:
             return None
         if ready := returning or ordinary:
             return None if self._end_pause else partial(self._serve, ready)
-        if self._idle_calls:
+        if self._idle_calls and not self._busy:
             return partial(self._in_turn, self._idle_calls.popleft())
         return None
 
@@ -146,7 +153,11 @@ class Actor:
         batch = queue.take(self._module.batch_size)
         if queue.length:
             ready[queue] = None
-        self._module.consumer.handle(queue, batch)
+        self._busy += 1
+        try:
+            self._module.consumer.handle(queue, batch)
+        finally:
+            self._busy -= 1
 
     def _may_steer(self) -> bool:
         if self._end_pause and self._paused_by_steering:
@@ -194,7 +205,7 @@ class Actor:
     def wait_for_room(self) -> None:
         if not self._may_wait:
             return
-        is_main = bool(self.greenlets) and gevent.getcurrent() is self.greenlets[0]
+        is_main = gevent.getcurrent() in self._workers
         while self._obstacles:
             if is_main and self._ready[Priority.STEERING] and self._may_steer():
                 self._steer()

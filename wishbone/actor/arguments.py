@@ -1,11 +1,15 @@
 """Annotations that describe a component's arguments."""
 
 import math
+import os
 import re
+from datetime import UTC, tzinfo
 from enum import Enum
 from typing import Annotated, NamedTuple, TypeVar
 
 from msgspec import Meta
+
+from wishbone.actor.errors import unknown
 
 T = TypeVar("T")
 
@@ -20,6 +24,7 @@ class Trait(Enum):
     PER_EVENT = "per event"
     DURATION = "duration"
     SIZE = "size"
+    TIME_ZONE = "time zone"
     FIELD_PATH = "field path"
 
 
@@ -27,10 +32,14 @@ class Trait(Enum):
 PerEvent = Annotated[T, Trait.PER_EVENT]
 # The file may give text such as `5 minutes`; the constructor gets seconds.
 Seconds = Annotated[float, Trait.DURATION]
+Period = Annotated[float, Trait.DURATION, Meta(gt=0)]
+# A name such as `Europe/Berlin`; `to_zone` gives the zone.
+Timezone = Annotated[str, Trait.TIME_ZONE]
 # The file may give text such as `10 MB`; the constructor gets bytes.
 Bytes = Annotated[int, Trait.SIZE]
 FieldPath = Annotated[str, Trait.FIELD_PATH]
 Positive = Annotated[int, Meta(gt=0)]
+Port = Annotated[int, Meta(ge=0, le=65535)]
 
 _UNITS = {
     name: seconds
@@ -68,3 +77,17 @@ def to_bytes(value: object) -> int:
         if count := int(float(size[1]) * (1024 if size[3] else 1000) ** power):
             return count
     raise ValueError(f"{value!r} is not a size such as 4096, '10 MB' or '1GiB'")
+
+
+def to_zone(name: str | None) -> tzinfo:
+    """Return a time zone by name, or else this machine's."""
+    if name == "UTC":
+        return UTC
+    from zoneinfo import ZoneInfo, available_timezones
+
+    from tzlocal import get_localzone
+
+    try:
+        return get_localzone() if name is None else ZoneInfo(name)
+    except (LookupError, ValueError, OSError):
+        raise ValueError(unknown("time zone", name or os.environ.get("TZ"), available_timezones())) from None

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from wishbone.actor.clock import CURRENT_CLOCK
 from wishbone.actor.envelope import IDENTITY_FIELDS, Envelope, Fields, check_write
 from wishbone.actor.errors import FieldError
-from wishbone.actor.event import Event, Record, header_of, native_of
+from wishbone.actor.event import ORIGIN, Event, Record, header_of, native_of, record_of
 from wishbone.actor.identity import Clones, numbers
 from wishbone.actor.paths import Keys, parse_path, read, write
 from wishbone.actor.receipt import Receipt
@@ -59,6 +59,18 @@ class Batch:
         count = len(payloads)
         envelope = Envelope(receipt, numbers.draw(count), CURRENT_CLOCK.get().time(), fields=fields or {})
         return cls(payloads, range(count), envelope)
+
+    @classmethod
+    def new(cls, payloads: Column, fields: Fields | None = None) -> "Batch":
+        """As `of`, with the receipt and TTL of what is being handled or released."""
+        return cls.of(payloads, ORIGIN.get().receipt, fields).with_envelope(ttl=ORIGIN.get().ttl)
+
+    @classmethod
+    def of_natives(cls, natives: Iterable[dict[str, Any]], receipt: Receipt) -> Iterator["Batch"]:
+        """Rebuild events from checked mappings, in one batch for each run with the same TTL."""
+        for ttl, run in groupby(natives, itemgetter("ttl")):
+            envelope = Envelope(receipt, (), 0, ttl)
+            yield cls._rehoused([record_of(native, envelope) for native in run], envelope)
 
     @classmethod
     def gather(cls, records: Sequence[Record]) -> Iterator["Batch"]:
@@ -110,6 +122,8 @@ class Batch:
 
     def can_merge(self, other: "Batch") -> bool:
         ours, theirs = self.envelope, other.envelope
+        if ours.failed_at != theirs.failed_at:
+            return False
         return (ours.ttl, ours.visited, self.receipt.counted) == (theirs.ttl, theirs.visited, other.receipt.counted)
 
     def __len__(self) -> int:
@@ -256,6 +270,19 @@ class Batch:
     def map(self, function: Callable[[Any], Any]) -> "Batch":
         """Replace each payload by what the function returns. It must not change its argument."""
         return self._with_payloads(self.compute(function, self.payloads))
+
+    def expand(self, lists: Column, path: str) -> "Batch":
+        """Make a new event of each item in each healthy event's list: a clone with the item at a path."""
+        failures, envelope = self.failures or Failures(), self.envelope
+        parents = [at for at, row in enumerate(self.rows) if row not in failures for _ in lists[at]]
+        items = [item for at, row in enumerate(self.rows) if row not in failures for item in lists[at]]
+        rows = [self.rows[at] for at in parents]
+        identities = list(zip(map(envelope.identities.__getitem__, rows), numbers.draw(len(rows)), strict=True))
+        own = {new: envelope.own[row] for new, row in enumerate(rows) if row in envelope.own}
+        clones = Batch(
+            [self.payloads[at] for at in parents], range(len(rows)), replace(envelope, identities=identities, own=own)
+        )
+        return clones.set_each(path, items)
 
     def edit(self, function: Callable[[Event], object]) -> "Batch":
         """Let a function change each event; this is the slow and easy way."""

@@ -49,6 +49,8 @@ class Turn:
         self.books = books
         self._flush = flush
         self._drop_reason = drop_reason
+        # With parallel streams, a turn that ends need not be inside the others that go on.
+        self.overlaps = False
         self._depth = 0
         self._unexplained = 0
         self._finished: list[Receipt] = []
@@ -57,10 +59,11 @@ class Turn:
         self._depth += 1
 
     def __exit__(self, *_: object) -> None:
-        if self._depth == 1:
+        is_last = self._depth == 1 or self.overlaps
+        if is_last:
             self._flush()
         self._depth -= 1
-        if self._depth:
+        if not is_last:
             return
         books = self.books
         unexplained, self._unexplained = self._unexplained, 0

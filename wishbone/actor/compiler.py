@@ -11,13 +11,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
-from jinja2 import ChainableUndefined, StrictUndefined, Undefined, meta, nodes
+from jinja2 import ChainableUndefined, FileSystemLoader, StrictUndefined, Undefined, meta, nodes, select_autoescape
 from jinja2.compiler import CodeGenerator, Frame, MacroRef
 from jinja2.filters import do_indent
 from jinja2.idtracking import VAR_LOAD_PARAMETER
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from wishbone.actor.envelope import NATIVE_FIELDS
 from wishbone.actor.errors import WishboneError, unknown
 from wishbone.actor.values import ATOMS, MISSING
 
@@ -101,8 +102,14 @@ class _Generator(CodeGenerator):
 class Sandbox(ImmutableSandboxedEnvironment):
     code_generator_class = _Generator
 
-    def __init__(self, functions: Mapping[str, Callable[..., Any]]) -> None:
-        super().__init__(undefined=Absent, trim_blocks=True, optimized=False)
+    def __init__(self, functions: Mapping[str, Callable[..., Any]], folder: str) -> None:
+        super().__init__(
+            undefined=Absent,
+            trim_blocks=True,
+            optimized=False,
+            loader=FileSystemLoader([folder, "/"], encoding="utf-8-sig"),
+            autoescape=select_autoescape(default_for_string=False),
+        )
         self.globals.update(functions)
         self.filters["as_data"] = _as_data
         # Jinja's own appends to a list that it is given.
@@ -132,6 +139,10 @@ class Sandbox(ImmutableSandboxedEnvironment):
         self._check(tree, fields)
         for condition in tree.find_all(nodes.CondExpr):
             condition.expr2 = condition.expr2 or nodes.Const("")
+        if any(map(tree.find, (nodes.Include, nodes.Import, nodes.FromImport, nodes.Extends, nodes.Block))):
+            if escape:
+                raise WishboneError("this argument cannot include other files")
+            return self._compile_including(tree, fields)
         if escape:
             self._escape_outputs(tree, escape)
         match tree.body:
@@ -140,13 +151,13 @@ class Sandbox(ImmutableSandboxedEnvironment):
         return Compiled(partial(map, self._function(tree.body, fields)), fields)
 
     def _escape_outputs(self, tree: nodes.Template, escape: Callable[[Any], str]) -> None:
-        """Escape each `{{ }}` that names anything but a function, unless it ends in `safe` or `urlencode`."""
+        """Escape each `{{ }}` that names anything but a function, unless it ends in `safe`."""
         name = f"escape_{id(escape)}"
         self.filters[name] = escape
         for output in tree.find_all(nodes.Output):
             for position, child in enumerate(output.nodes):
                 names = [child] if isinstance(child, nodes.Name) else child.find_all(nodes.Name)
-                is_exempt = isinstance(child, nodes.Filter) and child.name in ("safe", "urlencode")
+                is_exempt = isinstance(child, nodes.Filter) and child.name in ("safe", *getattr(escape, "done_by", ()))
                 if not is_exempt and any(node.name not in self.globals for node in names):
                     output.nodes[position] = nodes.Filter(child, name, [], [], None, None)
 
@@ -165,8 +176,15 @@ class Sandbox(ImmutableSandboxedEnvironment):
             for node in tree.find_all(node_type):
                 if node.name not in known:
                     raise WishboneError(unknown(kind, node.name, known))
-        if any(map(tree.find, (nodes.Include, nodes.Import, nodes.FromImport, nodes.Extends, nodes.Block))):
-            raise WishboneError("a template in an argument cannot include, import or extend another")
+
+    def _compile_including(self, tree: nodes.Template, fields: tuple[str, ...]) -> Compiled:
+        """Other files may name any field, so they get Jinja's ordinary, slower context."""
+        for name in meta.find_referenced_templates(tree):
+            if name is None:
+                raise WishboneError("the name of an included file cannot come from the event")
+            self.get_template(name)
+        names, template = tuple({**NATIVE_FIELDS, **dict.fromkeys(fields)}), self.from_string(tree)
+        return Compiled(partial(map, lambda *values: template.render(dict(zip(names, values, strict=True)))), names)
 
 
 def _finished(expression: nodes.Expr) -> nodes.Expr:

@@ -25,6 +25,8 @@ class Stage(Struct, eq=False):
     identification: str
     # Stops the router at once, for a fault that no retry can mend.
     abort: Callable[[str], None]
+    # Takes a log record that cannot go through the queues.
+    log_directly: Callable[[dict[str, Any]], None]
     # Asks the modules downstream of the named one to pass on what they hold.
     flush_downstream: Callable[[str], None]
 

@@ -46,7 +46,7 @@ class Consumer:
                 self._consume(queue.port, Batch(taken.payloads, taken.rows, entered, failures))
             finally:
                 failures.is_open = False
-                if failures or self._retries.is_stalled:
+                if failures or self._retries.is_active:
                     self._retries.sort_out(queue, taken, failures)
                 if failures:
                     failed = taken.keep([row in failures for row in taken.rows])

@@ -44,6 +44,8 @@ class Envelope(Struct, frozen=True, eq=False):
     # The modules passed, each of which has an entry in `tmp`.
     visited: tuple[str, ...] = ()
     has_expired: bool = False
+    # The queues at which these events failed before, and so are kept already.
+    failed_at: frozenset[str] = frozenset()
 
     def fields_of(self, row: int) -> Fields:
         return self.own.get(row, self.fields)
@@ -94,3 +96,12 @@ def check_write(keys: Keys, value: Any) -> None:
             raise FieldError(f"{keys[0]} cannot be deleted")
         if not isinstance(value, (int, float) if kind is float else kind):
             raise FieldError(f"{keys[0]} must be {kind_of(kind())}, not {kind_of(value)}")
+
+
+def check_native(native: object) -> None:
+    if not isinstance(native, dict):
+        raise FieldError(f"a native event is a mapping, not {kind_of(native)}")
+    for name, kind in NATIVE_FIELDS.items():
+        value = native.get(name, MISSING)
+        if value is MISSING or not isinstance(value, kind):
+            raise FieldError(f"not a native event: {name} is {kind_of(value)}")

@@ -1,24 +1,25 @@
 """One event, as per-event code sees it."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextvars import ContextVar
 from typing import Any
 
 from msgspec.structs import replace
 
 from wishbone.actor.clock import CURRENT_CLOCK
-from wishbone.actor.envelope import IDENTITY_FIELDS, NATIVE_FIELDS, Envelope, Fields, check_write
+from wishbone.actor.envelope import IDENTITY_FIELDS, NATIVE_FIELDS, Envelope, Fields, check_native, check_write
 from wishbone.actor.errors import FieldError
 from wishbone.actor.identity import Identity, identity_from, numbers
 from wishbone.actor.paths import parse_path, read, write
 from wishbone.actor.receipt import UNWATCHED
-from wishbone.actor.values import ATOMS, MISSING, copy_value, kind_of
+from wishbone.actor.values import ATOMS, MISSING, copy_value
 
 # An event that nobody can change: its data, row and envelope, and its identity and
 # fields where those are not the envelope's.
 Record = tuple[Any, int, Envelope, tuple[Identity, Fields] | None]
 
+_NOT_IN_FIELDS = IDENTITY_FIELDS | {"data", "ttl"}
 _NO_ORIGIN = Envelope(UNWATCHED, (), time.time())
 # The envelope of what is being handled; a new event inherits its receipt and TTL.
 ORIGIN: ContextVar[Envelope] = ContextVar("origin", default=_NO_ORIGIN)
@@ -49,19 +50,11 @@ class Event:
         return event
 
     @classmethod
-    def from_native(cls, native: object) -> "Event":
+    def from_native(cls, native: Any) -> "Event":
         """Rebuild an event from the mapping that `to_native` gives."""
-        if not isinstance(native, Mapping):
-            raise FieldError(f"a native event is a mapping, not {kind_of(native)}")
-        for name, kind in NATIVE_FIELDS.items():
-            value = native.get(name, MISSING)
-            if value is MISSING or not isinstance(value, kind):
-                raise FieldError(f"not a native event: {name} is {kind_of(value)}")
-        identity = identity_from([*map(str, native["uuid_previous"]), native["uuid"]])
-        fields = {name: value for name, value in native.items() if name not in IDENTITY_FIELDS}
-        event = cls.from_record((None, 0, ORIGIN.get(), (identity, {})))
-        event._touched = fields
-        return event
+        check_native(native)
+        native = copy_value(native)
+        return cls.from_record(record_of(native, replace(ORIGIN.get(), ttl=native["ttl"], visited=())))
 
     @classmethod
     def bulk_of(cls, members: Iterable["Event"]) -> "Event":
@@ -214,6 +207,12 @@ class Blank(Event):
 def header_of(record: Record) -> tuple[Identity, Fields]:
     _, row, envelope, header = record
     return header or (envelope.identities[row], envelope.fields_of(row))
+
+
+def record_of(native: dict[str, Any], envelope: Envelope) -> Record:
+    identity = identity_from([*map(str, native["uuid_previous"]), native["uuid"]])
+    fields = {name: value for name, value in native.items() if name not in _NOT_IN_FIELDS}
+    return native["data"], 0, envelope, (identity, fields)
 
 
 def native_of(record: Record) -> dict[str, Any]:

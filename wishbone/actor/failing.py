@@ -12,11 +12,12 @@ _LONGEST_ERROR = 2000
 def report_failed(port: Input, batch: Batch, failures: list[Failure], *, route: bool = True) -> None:
     """Report events as they entered a queue. Call it during a turn of that queue's module."""
     module = port.module
+    batch.receipt.has_failed = True
     errors = [module.stage.secrets.hide(describe(failure.error))[:_LONGEST_ERROR] for failure in failures]
     for module.log.event, error in zip(batch, errors, strict=True):
         module.log.error(f"An event failed: {error}")
     module.log.event = None
-    if module.config.keep_failed and batch.receipt.counted:
+    if module.config.keep_failed and batch.receipt.counted and str(port) not in batch.envelope.failed_at:
         _keep(port, batch, errors)
     else:
         module.actor.turn.fail(len(batch), batch.receipt)
@@ -38,6 +39,7 @@ def _keep(port: Input, batch: Batch, errors: list[str]) -> None:
 
 def _route(port: Input, batch: Batch, failures: list[Failure]) -> None:
     module = port.module
+    batch = batch.with_envelope(failed_at=batch.envelope.failed_at | {str(port)})
     if batch.envelope.ttl > 1:
         batch = batch.with_envelope(ttl=batch.envelope.ttl - 1)
     elif batch.envelope.has_expired:

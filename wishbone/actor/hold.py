@@ -43,11 +43,12 @@ class Hold:
             for receipt, count in counts.items():
                 self._turn.finish(count, receipt)
 
-    def __enter__(self) -> None:
+    def __enter__(self) -> Receipt:
         self._turn.__enter__()
         cover = Receipt.covering(self._counts)
         self._turn.finish(0, cover)
         self._outer = ORIGIN.set(Envelope(cover, (), 0, self._ttl))
+        return cover
 
     def __exit__(self, error_type: object, *_: object) -> None:
         ORIGIN.reset(self._outer)

@@ -49,6 +49,21 @@ class Keyed(Generic[V]):
             entries.popitem(last=False)
             self._module.log.warning("Evicted the stalest key; raise max_keys to keep more.")
 
+    def add(self, key: Key, value: V, time: float) -> bool:
+        """Set a key unless it is there, and return whether it was new."""
+        if key in self._entries:
+            return False
+        self.set(key, value, time)
+        return True
+
+    def change(self, key: Key, value: V) -> None:
+        """Give a key a new value, and keep its time."""
+        self._entries[key] = self._entries[key][0], value
+        self._has_changed = True
+
+    def items(self) -> list[tuple[Key, V]]:
+        return [(key, value) for key, (_, value) in self._entries.items()]
+
     def remove(self, key: Key) -> None:
         self._has_changed |= self._entries.pop(key, None) is not None
 

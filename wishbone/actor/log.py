@@ -1,9 +1,7 @@
 """A module's log, which travels as events on its `_logs` queue."""
 
 import os
-import sys
 from collections import Counter
-from contextlib import suppress
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
@@ -100,6 +98,5 @@ class Log:
         # A log about a log event would feed on itself, so it takes no queue.
         if self.is_routed and ORIGIN.get().receipt.counted:
             module.logs_port.send_batch(Batch.of([record], TELEMETRY))
-        elif level <= WARNING:
-            with suppress(OSError, ValueError):
-                print(format_record(record), file=sys.stderr)
+        else:
+            module.stage.log_directly(record)

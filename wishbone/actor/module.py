@@ -1,5 +1,6 @@
 """The base class of every module."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar, TypeVar
@@ -39,6 +40,13 @@ class Module:
 
     # Whether an event that goes no further counts as delivered rather than dropped.
     delivers: ClassVar[bool] = False
+    # Whether `protocol` in the bootstrap file names a decoder or an encoder, and which one by default.
+    protocol_kind: ClassVar[str | None] = None
+    default_protocol: ClassVar[str | None] = None
+    # Whether the router keeps running for this module after the inputs have ended.
+    is_serving: ClassVar[bool] = False
+    # How many batches may be in its hands at once.
+    streams = 1
     # If set, `consume_batch` gets as many events as are waiting, up to this number.
     batch_size: int | None = None
 
@@ -96,6 +104,12 @@ class Module:
         """
         return self.stage.templates.compile(source, *keys, as_text=as_text, escape=escape)
 
+    def expression(self, source: str, *keys: str | int) -> Template:
+        """Compile an argument that must be one expression, since any other text would be true."""
+        if not re.fullmatch(r"\{\{(?:(?!\}\}.*\{\{).)*\}\}", source.strip(), re.DOTALL):
+            raise ArgumentError(f"{keys[-1]} must be one expression, in {{{{ }}}}", *keys)
+        return self.template(source.strip(), *keys)
+
     def selector(self, source: str, *keys: str | int, required: bool = True) -> Callable[[Batch], Column]:
         """Compile an argument that is a field path or a template into a reader of batches.
 
@@ -121,6 +135,7 @@ class Module:
         return hold
 
     def keyed(self, name: str, max_keys: int = MAX_KEYS) -> Keyed[Any]:
+        """Return state that survives a restart. Put in its name the arguments that give the keys their meaning."""
         self.snapshots.states.append(Keyed(self, name, max_keys))
         return self.snapshots.states[-1]
 

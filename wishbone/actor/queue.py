@@ -54,7 +54,7 @@ class Queue:
         self.has_room.set()
         self._batches: deque[Batch] = deque()
         self._stage = port.module.stage
-        self._journals_all = self._holds_unstorable = False
+        self._journals_all = self._holds_unjournaled = False
 
     def close_loop(self, inputs: list["Actor"]) -> None:
         """Let the inputs wait for this queue instead of its sender, which could deadlock."""
@@ -100,7 +100,7 @@ class Queue:
         while wanted > 0 and self._batches and parts[0].can_merge(self._batches[0]):
             parts.append(self._take_at_most(wanted))
             wanted -= len(parts[-1])
-        self._holds_unstorable &= bool(self.length)
+        self._holds_unjournaled &= bool(self.length)
         self.review()
         return Batch.merge(parts)
 
@@ -124,9 +124,10 @@ class Queue:
             if batch.receipt.counted and self._open_spool() and batch.receipt.issuer is not self.spool:
                 assert self.spool
                 try:
+                    self._check_journalable(batch)
                     self._batches[position] = self.spool.secure(batch)
                 except Unstorable:
-                    self._holds_unstorable = True
+                    self._holds_unjournaled = True
                 else:
                     batch.receipt.release()
         self.review()
@@ -145,7 +146,7 @@ class Queue:
         if spool:
             if spool.length and self.length < self.capacity:
                 spool.fetch()
-            if self._uses_journal() and not self._holds_unstorable:
+            if self._uses_journal() and not self._holds_unjournaled:
                 # Without a backlog a module goes on regardless, since its work is what frees the journal.
                 full = bool(full or spool.length or self._journals_all) and spool.trouble() is not None
             if self.priority is Priority.RETURNING:
@@ -171,6 +172,7 @@ class Queue:
             return False
         assert self.spool
         try:
+            self._check_journalable(batch)
             if fits:
                 self.restore(self.spool.secure(batch))
             else:
@@ -179,9 +181,13 @@ class Queue:
                     self.secure()
                 self.spool.push(batch)
         except Unstorable:
-            self._holds_unstorable = True
+            self._holds_unjournaled = True
             return False
         return True
+
+    def _check_journalable(self, batch: Batch) -> None:
+        if batch.receipt.is_brokered and self.overflow != "disk":
+            raise Unstorable("these events wait in their broker")
 
     def _append(self, batch: Batch) -> None:
         count, capacity = len(batch), self.capacity

@@ -6,11 +6,14 @@ from collections.abc import Callable, Collection
 class Receipt:
     """Settles when its last share is released. Whoever makes one owns the first share."""
 
-    __slots__ = ("_callbacks", "_shares", "counted", "issuer")
+    __slots__ = ("_callbacks", "_shares", "counted", "has_failed", "is_brokered", "issuer")
 
-    def __init__(self, issuer: object = None, *, counted: bool = True) -> None:
+    def __init__(self, issuer: object = None, *, counted: bool = True, is_brokered: bool = False) -> None:
         self.issuer = issuer
         self.counted = counted
+        # A broker is a safer place to wait than our journal.
+        self.is_brokered = is_brokered
+        self.has_failed = False
         self._shares = 1
         self._callbacks: list[Callable[[], object]] = []
 
@@ -18,9 +21,17 @@ class Receipt:
     def covering(cls, receipts: Collection["Receipt"]) -> "Receipt":
         """Make a receipt that keeps all the given ones open until it settles."""
         cover = cls(counted=not receipts or any(receipt.counted for receipt in receipts))
-        for receipt in receipts:
+        cover.is_brokered = any(receipt.is_brokered for receipt in receipts)
+        covered = list(receipts)
+
+        def release_all() -> None:
+            for receipt in covered:
+                receipt.has_failed |= cover.has_failed
+                receipt.release()
+
+        for receipt in covered:
             receipt.hold()
-            cover.when_settled(receipt.release)
+        cover.when_settled(release_all)
         return cover
 
     @property

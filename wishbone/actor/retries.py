@@ -1,5 +1,6 @@
 """Passing faults: events go back to the front of their queue, and the module pauses."""
 
+from collections.abc import Container
 from typing import TYPE_CHECKING
 
 from wishbone.actor.backoff import delay_before
@@ -20,8 +21,12 @@ class Retries:
         self._module = module
         # From a passing fault to the next success, the module's queues overflow to the journal.
         self.is_stalled = False
-        # By queue: the event at its front, and how often that was retried.
-        self._counts: dict[Queue, tuple[Identity, int]] = {}
+        # How often each event that is being retried has been.
+        self._counts: dict[Identity, int] = {}
+
+    @property
+    def is_active(self) -> bool:
+        return self.is_stalled or bool(self._counts)
 
     def is_passing(self, error: Exception) -> bool:
         if isinstance(error, Retry) or (self._module.delivers and isinstance(error, OSError)):
@@ -39,9 +44,9 @@ class Retries:
         }
         again = {row for row, (error, _) in failures.items() if error is UNTRIED}
         has_succeeded = len(failures) < len(taken)
-        retry = self._count_retry(queue, taken, passing) if passing else 0
-        if retry:
-            again.update(passing)
+        counts = self._count(taken, passing, again)
+        again.update(counts)
+        retry = max(counts.values(), default=0)
         if again:
             batch = taken.keep([row in again for row in taken.rows])
             module.actor.turn.keep(len(batch), batch.receipt)
@@ -57,16 +62,16 @@ class Retries:
             module.log.info("Working again.")
             self._set_stalled(False)
 
-    def _count_retry(self, queue: Queue, taken: Batch, passing: dict[int, Exception]) -> int:
-        """Return the number of the coming retry, or 0 if they are used up."""
-        front = taken.envelope.identities[next(row for row in taken.rows if row in passing)]
-        earlier, count = self._counts.pop(queue, (front, 0))
-        retry = count + 1 if earlier == front else 1
-        limit = self._module.config.retries
-        if limit is not None and retry > limit:
-            return 0
-        self._counts[queue] = front, retry
-        return retry
+    def _count(self, taken: Batch, passing: Container[int], untried: Container[int]) -> dict[int, int]:
+        """Return by row the number of the coming retry, for the events that have one left."""
+        limit, coming = self._module.config.retries, {}
+        for row in taken.rows:
+            if row not in untried:
+                identity = taken.envelope.identities[row]
+                count = self._counts.pop(identity, 0) + 1
+                if row in passing and (limit is None or count <= limit):
+                    self._counts[identity] = coming[row] = count
+        return coming
 
     def _set_stalled(self, is_stalled: bool) -> None:
         self.is_stalled = is_stalled

@@ -33,7 +33,7 @@ class Secrets:
             for item in value:
                 self.learn(item, is_secret=is_secret)
         elif is_secret and type(value) in (str, int):
-            self._add([str(value), str(value).removeprefix("Bearer ")], _SHORTEST_SECRET)
+            self._add([str(value), re.sub(r"^(Bearer|Basic|Token) ", "", str(value))], _SHORTEST_SECRET)
         elif isinstance(value, str) and (url := _URL.fullmatch(value)):
             self._add([url[2] or ""], _SHORTEST_SECRET)
             if url[1].startswith("http"):

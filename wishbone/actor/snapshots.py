@@ -31,6 +31,8 @@ class Snapshots:
             saved = self._module.stage.store.load(self._module.name)
             for state in self.states:
                 state.restore(saved)
+            if count := sum(map(len, self.states)):
+                self._module.log.notice(f"Resuming with {count:,} remembered key(s); --from-start forgets them.")
 
     def watch(self, receipt: Receipt) -> None:
         """The module is about to handle events with this receipt."""

@@ -49,6 +49,9 @@ class Store(Protocol):
 
     def try_claim(self) -> bool: ...
 
+    def identity(self) -> str:
+        """Claim the store, and return a name for it that brokers can know this router by."""
+
     def spool(self, queue: "Queue") -> Spool | None:
         """Return a spool, unless the store cannot be claimed."""
 

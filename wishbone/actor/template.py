@@ -1,10 +1,12 @@
 """Values from the configuration that may hold templates."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
-from jinja2 import TemplateSyntaxError, UndefinedError
+import jinja2
+from jinja2 import TemplateNotFound, TemplateSyntaxError, UndefinedError
 
 from wishbone.actor.batch import Batch, Column
 from wishbone.actor.envelope import NATIVE_FIELDS
@@ -70,15 +72,16 @@ def _defined(name: str, column: Column) -> Column:
 class Templates:
     """Compiles templates that share one set of template functions."""
 
-    def __init__(self, functions: Mapping[str, Callable[..., Any]]) -> None:
+    def __init__(self, functions: Mapping[str, Callable[..., Any]], folder: str) -> None:
         self._functions = functions
+        self._folder = folder
         self._compiled: dict[tuple[str, bool, Escape | None], Compiled] = {}
 
     @cached_property
     def _sandbox(self) -> "Sandbox":
         from wishbone.actor.compiler import Sandbox
 
-        return Sandbox(self._functions)
+        return Sandbox(self._functions, self._folder)
 
     def compile(self, source: Any, *keys: str | int, as_text: bool = False, escape: Escape | None = None) -> Template:
         """Compile a value. `keys` say where it stands among the arguments, for errors."""
@@ -97,12 +100,22 @@ class Templates:
 
         return Template(source, partial(map, render), fields)
 
+    def file(self, path: str) -> jinja2.Template:
+        try:
+            return self._sandbox.get_template(os.path.abspath(path))
+        except TemplateNotFound:
+            raise WishboneError(f"there is no template file {path}") from None
+        except TemplateSyntaxError as error:
+            raise WishboneError(f"{path}:{error.lineno}: bad template: {error.message}") from None
+
     def _compile_text(
         self, source: str, keys: tuple[str | int, ...], as_text: bool, escape: Escape | None
     ) -> "Compiled":
         if (source, as_text, escape) not in self._compiled:
             try:
                 self._compiled[source, as_text, escape] = self._sandbox.compile_function(source, as_text, escape)
+            except TemplateNotFound as error:
+                raise ArgumentError(f"there is no template file {error.name}", *keys) from error
             except (TemplateSyntaxError, WishboneError, RecursionError, SyntaxError) as error:
                 raise ArgumentError(f"bad template: {getattr(error, 'message', error)}", *keys) from error
         return self._compiled[source, as_text, escape]

@@ -8,7 +8,7 @@ import gevent
 T = TypeVar("T")
 
 
-def in_thread(function: Callable[..., T], *arguments: Any) -> T:
+def in_thread(function: Callable[..., T], *arguments: Any, pool: Any = None) -> T:
     """Call a function in a native thread, and wait for its result or error."""
 
     def call() -> tuple[Any, Exception | None]:
@@ -18,7 +18,7 @@ def in_thread(function: Callable[..., T], *arguments: Any) -> T:
         except Exception as error:
             return None, error
 
-    result, error = gevent.get_hub().threadpool.apply(call)
+    result, error = (gevent.get_hub().threadpool if pool is None else pool).apply(call)
     if error:
         raise error
     return result  # type: ignore[no-any-return]

@@ -1,5 +1,6 @@
 """Checks arguments against their annotations, and gives them their types."""
 
+import os
 from contextlib import suppress
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
@@ -7,7 +8,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 import msgspec
 from msgspec import Struct
 
-from wishbone.actor.arguments import Trait, to_bytes, to_seconds
+from wishbone.actor.arguments import Trait, to_bytes, to_seconds, to_zone
 from wishbone.actor.errors import ArgumentError, FieldError, describe, unknown
 from wishbone.actor.paths import Keys, parse_path
 from wishbone.actor.template import Templates, holds_template, is_template
@@ -83,9 +84,11 @@ class Converter:
         if is_structured:
             return _constrain(self._structure(value, kind, keys, per_event), container, marks)
         if Trait.DURATION in marks:
-            return to_seconds(value)
+            return _constrain(to_seconds(value), kind, marks)
         if Trait.SIZE in marks:
             return to_bytes(value)
+        if Trait.TIME_ZONE in marks:
+            to_zone(str(value))
         if Trait.FIELD_PATH in marks:
             parse_path(value)
         return _constrain(_scalar(value, kind), kind, marks)
@@ -130,7 +133,7 @@ def _scalar(value: Any, kind: Any) -> Any:
         raise ValueError(unknown("choice", value, map(str, get_args(kind))))
     if kind is bool and isinstance(value, str):
         value = _BOOLEANS.get(value.lower(), value)
-    if kind is str and type(value) is int:
+    if kind is str and (type(value) is int or isinstance(value, os.PathLike)):
         return str(value)
     try:
         # Not strict, because the environment gives numbers as text.

@@ -54,7 +54,7 @@ def _argument_rows(signature: Signature, prefix: str = "") -> Iterator[tuple[str
 def _default(value: Any) -> str:
     if value is REQUIRED:
         return "required"
-    return "" if value is None or value is MISSING else f"`{json.dumps(value, default=str)}`"
+    return "" if value is None or value is MISSING else f"`{json.dumps(value, default=lambda _: {})}`"
 
 
 def _type_name(annotation: Any) -> str:
@@ -75,5 +75,5 @@ def _type_name(annotation: Any) -> str:
 def _queue_rows(module_class: type[Module]) -> Iterator[tuple[str, ...]]:
     for port in declared_ports(module_class).values():
         name = f"`{port.name}`" if isinstance(port, Port) else "any other name"
-        if not name.startswith("`_"):
+        if name.strip("`") not in ("_success", "_failed", "_logs", "_metrics", "_undecoded"):
             yield name, "in" if isinstance(port, Input | Inputs) else "out", port.doc

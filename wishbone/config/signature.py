@@ -44,7 +44,8 @@ def members_of(union: Any) -> tuple[Any, ...]:
 def signature_of(component: Callable[..., Any], given: int = 0) -> Signature:
     """Describe a class or function, leaving out the first `given` parameters, which we pass.
 
-    A constructor that takes `**keywords` also takes the arguments of its base class.
+    A constructor that takes `**keywords` also takes the arguments of its base class, except those
+    in `hides_arguments`. A class that sets `takes_any_argument` ignores unknown ones.
     """
     if not isinstance(component, type):
         return _of_function(component, given)
@@ -60,7 +61,10 @@ def signature_of(component: Callable[..., Any], given: int = 0) -> Signature:
             parameters |= {name: one for name, one in own.parameters.items() if name not in parameters}
             if not own.takes_any_name:
                 break
-    return Signature(parameters)
+    parameters = {
+        name: one for name, one in parameters.items() if name not in getattr(component, "hides_arguments", ())
+    }
+    return Signature(parameters, getattr(component, "takes_any_argument", False))
 
 
 def _default(field: structs.FieldInfo) -> Any:

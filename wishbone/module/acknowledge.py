@@ -15,6 +15,11 @@ class Acknowledge(Module):
 
     The id is stored in `tmp.<module>.ack_id`. Route the `_success` and `_failed` queues of a
     later module back to `acknowledge`, and an id is free again once its event is dealt with.
+
+    ```yaml
+    module: flow.acknowledge
+    arguments: {ack_id: data.host, expire: 1 hour}
+    ```
     """
 
     inbox = Input("Events to let through.")
@@ -35,7 +40,7 @@ class Acknowledge(Module):
         self._ids_of = self.selector("uuid" if ack_id is None else ack_id, "ack_id")
         self._ids_repeat = ack_id is not None
         self._expire = expire
-        self._taken: Keyed[bool] = self.keyed("ids", max_keys)
+        self._taken: Keyed[bool] = self.keyed(f"ids by {ack_id}", max_keys)
         self._id_path = f"tmp.{self.name}.ack_id"
 
     def consume_batch(self, batch: Batch) -> Batch:
@@ -57,13 +62,7 @@ class Acknowledge(Module):
         return batch
 
     def _take(self, ack_id: Any, now: float) -> bool:
-        if ack_id is MISSING or not self._ids_repeat:
-            return True
-        key = as_key(ack_id)
-        if key in self._taken:
-            return False
-        self._taken.set(key, True, now)
-        return True
+        return ack_id is MISSING or not self._ids_repeat or self._taken.add(as_key(ack_id), True, now)
 
     def on_acknowledge(self, event: Event) -> None:
         if event.has(self._id_path):

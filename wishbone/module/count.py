@@ -32,6 +32,13 @@ class Count(Module):
 
     The first condition that an event meets decides. An event that meets none, or lacks the
     field named by `per`, goes to `outbox`.
+
+    ```yaml
+    module: flow.count
+    arguments:
+      conditions:
+        data.status: {value: 401, per: data.client, occurrence: 10, window: 1 minute, action: pass}
+    ```
     """
 
     inbox = Input("Events to count.")
@@ -71,7 +78,7 @@ class _Counter:
         self._value = module.template(condition.value, "conditions", path, "value")
         self._window = expire if condition.window is None else condition.window
         # For each key: when its window opened, and its hits since.
-        self._counts: Keyed[list[float]] = module.keyed(path, max_keys)
+        self._counts: Keyed[list[float]] = module.keyed(f"{path} is {condition.value!r} per {condition.per}", max_keys)
 
     def judge(self, batch: Batch, now: float) -> Iterator[tuple[int, bool]]:
         """Count the hits, and yield each one's position and whether it passes."""

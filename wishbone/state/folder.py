@@ -6,6 +6,7 @@ import re
 import time
 from contextlib import suppress
 from hashlib import blake2b
+from pathlib import Path
 
 from wishbone.actor.errors import WishboneError
 
@@ -85,10 +86,19 @@ class Folder:
             bell.write(b"!")
         return True
 
+    def identity(self) -> str:
+        """Return a random name that stays with the folder."""
+        path = Path(self.path, "identity")
+        if not path.exists() or not path.stat().st_size:
+            os.replace(self.new_file("identity", os.urandom(8).hex().encode()), path)
+        return path.read_text()
+
     def new_file(self, stem: str, content: bytes) -> str:
         path = os.path.join(self.path, f"{stem}-{time.time_ns()}")
         with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
             file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
         return path
 
     def set_database_aside(self) -> str:

@@ -53,11 +53,16 @@ def fail_orphans(
 ) -> list[Backlog]:
     """Make failed events of the rows whose queue is gone, and return their backlogs."""
     orphans = [backlog for backlog in found if backlog[:2] not in known]
-    for module, queue, *_ in orphans:
-        error = f"the queue {module}.{queue} is no longer in the bootstrap file"
-        where = "FROM journal WHERE module = ? AND queue = ?"
-        for (packed,) in database.execute(f"SELECT batch {where} ORDER BY id", (module, queue)):
-            batch = unpack_batch(packed, UNWATCHED)
-            insert_rows(database, rows_of(module, queue, time, batch, [error] * len(batch)))
-        database.execute(f"DELETE {where}", (module, queue))
+    for orphan in orphans:
+        fail_backlog(
+            database, orphan, f"the queue {orphan.module}.{orphan.queue} is no longer in the bootstrap file", time
+        )
     return orphans
+
+
+def fail_backlog(database: Connection, backlog: Backlog, error: str, time: float) -> None:
+    where = "FROM journal WHERE module = ? AND queue = ?"
+    for (packed,) in database.execute(f"SELECT batch {where} ORDER BY id", backlog[:2]):
+        batch = unpack_batch(packed, UNWATCHED)
+        insert_rows(database, rows_of(backlog.module, backlog.queue, time, batch, [error] * len(batch)))
+    database.execute(f"DELETE {where}", backlog[:2])

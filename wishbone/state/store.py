@@ -19,7 +19,7 @@ from wishbone.actor.queue import Priority, Queue
 from wishbone.actor.receipt import Receipt
 from wishbone.state import recovery
 from wishbone.state.codec import Damaged, pack, unpack
-from wishbone.state.database import connect
+from wishbone.state.database import connect, transaction
 from wishbone.state.failed import Keeper, stored_size
 from wishbone.state.folder import Folder
 from wishbone.state.journal import Journal, Spool
@@ -75,6 +75,10 @@ class Store:
 
     # Claiming
 
+    def identity(self) -> str:
+        self.claim()
+        return self.folder.identity() if self.folder else os.urandom(8).hex()
+
     def claim(self) -> None:
         if refusal := self._claim():
             raise WishboneError(refusal)
@@ -123,10 +127,22 @@ class Store:
         if is_other_job and not from_start:
             self._log.notice("The pipeline has changed since its last run was cut short, so it starts over.")
         if from_start or is_other_job:
+            if is_finite and any(key.startswith("read:") for saved in self._saved.values() for key in saved):
+                self._fail_leftovers(database)
             self.forget_saved()
         self._journal.last_old_id = recovery.last_id(database)
         self._take_up_later(recovery.backlogs(database))
         self.sync(_RECOVERY_WAIT)
+
+    def _fail_leftovers(self, database: Connection) -> None:
+        """A job that starts over reads everything again, so what it had left would come twice, or in another job."""
+        reason = "left over from a run that was cut short, and then started over"
+        with transaction(database):
+            leftovers = recovery.backlogs(database)
+            for backlog in leftovers:
+                recovery.fail_backlog(database, backlog, reason, self._stage.clock.time())
+        if count := sum(backlog.events for backlog in leftovers):
+            self._log.notice(f"{count:,} events that the last run left are now among the failed events.")
 
     def _take_up_later(self, earlier: list[Backlog]) -> None:
         """Queue the work of finding replayed events, and of handing those and `earlier` ones to their modules."""

@@ -9,6 +9,8 @@ from wishbone.actor.threads import in_thread
 # What reading may raise; a gzip file that is cut short gives EOFError.
 READ_ERRORS = (OSError, EOFError, zlib.error)
 
+_START_BYTES = 64 * 1024
+
 Stamp = list[int]
 
 
@@ -42,6 +44,10 @@ class Content:
         while len(found) < size and (more := self.read_some(offset + len(found), size - len(found))):
             found += more
         return found
+
+    def start(self, offset: int) -> bytes:
+        """Return enough of what lies before an offset for a decoder to go on there."""
+        return self.read(0, min(offset, _START_BYTES))
 
     def has(self, expected: bytes, *, ending_at: int) -> bool:
         return self.read(ending_at - len(expected), len(expected)) == expected

@@ -4,17 +4,30 @@ Content alone cannot: two files may both hold just `id,name`, and each must be r
 copy also needs a name such as log rotation gives.
 """
 
+import glob
 import os
 import re
 from collections.abc import Iterable
 
 from wishbone.module.input.file.followed import HEAD_BYTES, WINDOW_BYTES, Followed
+from wishbone.module.input.file.pattern import matching
 
 _ROTATION = re.compile(r"(?:[._-](?:\d[\dT]*|old|bak))*(?:\.gz)?$")
+_DATE_IN_STEM = re.compile(r"[._-]\d{4}-?\d\d-?\d\d[\dT_.-]*(?=\.[A-Za-z]+$)")
 
 
 def looks_rotated(path: str) -> bool:
     return _family(path) != os.path.basename(path)
+
+
+def rotations_of(path: str) -> dict[str, os.stat_result]:
+    """Return the files beside a path that are named as its rotations, oldest first."""
+    stem = os.path.splitext(path)[0]
+    found = matching(glob.escape(stem) + "?*", [])
+    rotations = [
+        (other, status) for other, status in found.items() if other != path and _family(other) == os.path.basename(path)
+    ]
+    return dict(sorted(rotations, key=lambda rotation: rotation[1].st_mtime_ns))
 
 
 def continue_gone(file: Followed, gone: Iterable[Followed]) -> Followed | None:
@@ -22,9 +35,7 @@ def continue_gone(file: Followed, gone: Iterable[Followed]) -> Followed | None:
     content = file.open()
     head = content.read(0, HEAD_BYTES)
     for original in gone:
-        # Some programs give the compressed file a new name; then it takes a whole head to be sure.
-        is_renamed = file.is_gzip and not original.is_gzip and len(original.head) == HEAD_BYTES
-        if (is_renamed or _is_named_after(file, original)) and original.head and head.startswith(original.head):
+        if _is_named_after(file, original) and original.head and head.startswith(original.head):
             # The copy may have been made a moment before our last read.
             for checkpoint in reversed(original.checkpoints):
                 if checkpoint.offset and content.has(checkpoint.window, ending_at=checkpoint.offset):
@@ -51,6 +62,9 @@ def find_original(file: Followed, live: Iterable[Followed]) -> Followed | None:
 def _is_named_after(file: Followed, original: Followed) -> bool:
     if original.is_gzip:
         return False
+    # Some programs give the compressed file a new name; then it takes a whole head to be sure.
+    if file.is_gzip and len(original.head) == HEAD_BYTES:
+        return True
     # A plain copy is made from the file in use; any of a family may be compressed.
     name = _family(original.origin) if file.is_gzip else os.path.basename(original.origin)
     is_neighbour = os.path.dirname(file.path) == os.path.dirname(original.origin)
@@ -58,4 +72,4 @@ def _is_named_after(file: Followed, original: Followed) -> bool:
 
 
 def _family(path: str) -> str:
-    return _ROTATION.sub("", os.path.basename(path), count=1)
+    return _DATE_IN_STEM.sub("", _ROTATION.sub("", os.path.basename(path), count=1))

@@ -1,6 +1,5 @@
 """Following files as they grow, appear, and are rotated."""
 
-import glob
 import os
 from collections import deque
 from collections.abc import Callable
@@ -14,7 +13,6 @@ from wishbone.module.input.base import InputModule
 from wishbone.module.input.file import copies
 from wishbone.module.input.file.content import READ_ERRORS, Stamp, stamp_of
 from wishbone.module.input.file.followed import Checkpoint, Followed, Inode, Replaced, inode_of
-from wishbone.module.input.file.pattern import matching
 from wishbone.module.input.positions import Positions
 from wishbone.protocol.base import CHUNK_BYTES, Decoded
 
@@ -38,18 +36,25 @@ class Follow:
         self._changing: dict[Inode, Stamp] = {}
         self._kept_open: set[Followed] = set()
 
-    def start(self, *, at_end: bool) -> None:
-        saved = self._positions.load()
+    def start(self, selection: list[str], *, at_end: bool) -> None:
+        """`selection` is what the scan looks for; when that changes, so do the files that are ours."""
+        saved, found = self._positions.load(), self._scan()
+        is_new = saved.get("selection") != selection
         for key, value in saved.items():
-            if key.startswith("follow:"):
-                file = Followed.from_saved(key, value, self._module.decoder)
-                (self._gone.append if value["is_gone"] else self._resume)(file)
+            if not key.startswith("follow:"):
+                continue
+            if is_new and value["origin"] not in found:
+                self._positions.step(key, None)()
+            else:
+                (self._gone.append if value["is_gone"] else self._resume)(
+                    Followed.from_saved(key, value, self._module.decoder)
+                )
         if self._live:
             self._module.log.notice(f"Resuming {len(self._live):,} followed file(s); --from-start reads them again.")
-        if at_end and "has_started" not in saved:
-            for path, status in self._scan().items():
+        for path, status in found.items() if at_end and is_new else ():
+            if inode_of(status) not in self._live:
                 self._skip(self._track(path, status), status)
-        self._positions.step("has_started", True)()
+        self._positions.step("selection", selection)()
         self._positions.save()
 
     def run(self, interval: float) -> None:
@@ -81,7 +86,7 @@ class Follow:
                 last = content.read(max(end - CHUNK_BYTES, 0), min(end, CHUNK_BYTES))
                 end -= len(last.rpartition(delimiter)[2])
             file.skip_to(end)
-        file.stamp = stamp_of(status) if file.is_gzip else None
+        file.stamp, file.modified_ns = stamp_of(status) if file.is_gzip else None, status.st_mtime_ns
         file.close()
         self._positions.step(file.key, file.to_saved())()
 
@@ -115,8 +120,10 @@ class Follow:
         if status is None:
             self._retire(file, may_have_more=True)
             return
-        now, position = self._module.clock.monotonic(), file.position
+        now, position, modified_ns = self._module.clock.monotonic(), file.position, file.modified_ns
         self._catch_up(file, status)
+        if file.idle_since is None:
+            self._read_rotations(file, modified_ns)
         if file.idle_since is None or file.position != position:
             file.idle_since = now
         elif now - file.idle_since >= self._grace and file.inode in self._live:
@@ -137,6 +144,7 @@ class Follow:
             return False
         try:
             file.verify()
+            file.modified_ns = status.st_mtime_ns
             if (file.position and not file.is_copy) or self._place(file):
                 self._read(file, stamp)
         except Replaced:
@@ -198,9 +206,11 @@ class Follow:
             self._changing[copy.inode] = stamp_of(status := copy.open().status())
             self._catch_up(copy, status)
         self._emit(file, Decoded([]) if is_continued else file.finish(), is_gone=True)
+        if may_have_more:
+            self._read_rotations(file, file.modified_ns)
 
     def _find_copy(self, original: Followed) -> Followed | None:
-        for path, status in matching(glob.escape(original.origin) + "?*", []).items():
+        for path, status in copies.rotations_of(original.origin).items():
             if inode_of(status) not in self._live and inode_of(status) != original.inode:
                 file = self._track(path, status)
                 with suppress(*READ_ERRORS):
@@ -208,6 +218,18 @@ class Follow:
                         return file
                 self._live.pop(file.inode).close()
         return None
+
+    def _read_rotations(self, original: Followed, since_ns: int) -> None:
+        """A file may have been rotated several times while we were not looking."""
+        for path, status in copies.rotations_of(original.origin).items() if since_ns else ():
+            is_known = inode_of(status) in self._live or any(
+                gone.inode == inode_of(status) and gone.stamp == stamp_of(status) for gone in self._gone
+            )
+            if status.st_mtime_ns >= since_ns and not is_known:
+                file = self._track(path, status)
+                file.idle_since = self._module.clock.monotonic()
+                self._changing[file.inode] = stamp_of(status)
+                self._catch_up(file, status)
 
     def _emit(self, file: Followed, decoded: Decoded, *, is_gone: bool = False) -> None:
         on_settled = self._positions.step(file.key, file.to_saved(is_gone=is_gone), len(decoded.payloads))

@@ -33,7 +33,10 @@ class Followed:
         # Its path when it was first seen, and now.
         self.origin = self.path = path
         self.inode = inode
+        self.is_gzip = path.endswith(".gz")
         self.head = b""
+        # When it had last been written to, the last time that we looked.
+        self.modified_ns = 0
         # Whether all of it so far is the start of another file, and so was not read.
         self.is_copy = False
         # Its stamp when it was last read to its end.
@@ -48,6 +51,7 @@ class Followed:
     def from_saved(cls, key: str, saved: dict[str, Any], decoder: Decoder) -> "Followed":
         file = cls(key, saved["origin"], (saved["device"], saved["inode"]), decoder)
         file.path, file.head, file.is_copy, file.stamp = saved["path"], saved["head"], saved["is_copy"], saved["stamp"]
+        file.modified_ns = saved["modified_ns"]
         file.move_to(Checkpoint(saved["offset"], saved["line"], saved["window"]))
         return file
 
@@ -58,21 +62,19 @@ class Followed:
             "device": self.inode[0],
             "inode": self.inode[1],
             "head": self.head,
+            "modified_ns": self.modified_ns,
             "is_copy": self.is_copy,
             "is_gone": is_gone,
             # Only a compressed file is costly to look into again.
             "stamp": self.stamp if self.is_gzip else None,
         }
 
-    @property
-    def is_gzip(self) -> bool:
-        return self.path.endswith(".gz")
-
     def move_to(self, checkpoint: Checkpoint) -> None:
         self.checkpoints = deque([checkpoint], _CHECKPOINTS)
         self.position, self._window = checkpoint.offset, checkpoint.window
         self._stream = self._decoder.stream()
         self._stream.number = checkpoint.line
+        self._is_primed = False
 
     def open(self) -> Content:
         if self.content is None:
@@ -89,12 +91,17 @@ class Followed:
 
     def verify(self) -> None:
         content = self.open()
+        if content.is_gzip != self.is_gzip:
+            raise Replaced
         if content.read(0, len(self.head)) != self.head or not content.has(self._window, ending_at=self.position):
             raise Replaced
 
     def read(self) -> Decoded | None:
         """Decode the next chunk, if there is one."""
         content, window = self.open(), self._window
+        if not self._is_primed:
+            self._stream, self._is_primed = self._decoder.stream_after(content.start(self.position)), True
+            self._stream.number = self.checkpoints[-1].line
         if content.is_gzip:
             seen = window + content.read_some(self.position, CHUNK_BYTES)
         else:

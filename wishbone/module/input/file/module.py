@@ -3,7 +3,7 @@ import os
 from functools import partial
 from typing import Annotated, Any, Literal
 
-from wishbone.actor.arguments import Doc, Positive, Seconds
+from wishbone.actor.arguments import Doc, Period, Positive, Seconds
 from wishbone.actor.config import ActorConfig
 from wishbone.actor.errors import ArgumentError, WishboneError
 from wishbone.module.input.base import InputModule
@@ -24,6 +24,12 @@ class File(InputModule):
     until it has been quiet for `grace`; one that is truncated is read from its start. A copy
     with a name such as `app.log.1` or `app.log-20260101.gz` is not read again, except for
     lines that only the copy has.
+
+    ```yaml
+    module: input.file
+    protocol: json
+    arguments: {path: logs/*.jsonl, follow: true}
+    ```
     """
 
     default_protocol = "plain"
@@ -37,7 +43,7 @@ class File(InputModule):
         start_at: Annotated[
             Literal["beginning", "end"], Doc("With `end`, skip what the files hold when they are first followed.")
         ] = "beginning",
-        interval: Annotated[Seconds, Doc("How often to look for changes.")] = 0.25,
+        interval: Annotated[Period, Doc("How often to look for changes.")] = 0.25,
         grace: Annotated[Seconds, Doc("How long to wait for more in a file that was rotated away.")] = 30,
         max_unsettled: Annotated[
             Positive, Doc("With so many events under way, modules that hold some are made to pass them on.")
@@ -49,7 +55,8 @@ class File(InputModule):
             raise ArgumentError("start_at: end needs follow: true", "start_at")
         self.is_finite = not follow
         self._pattern = os.path.expanduser(path)
-        self._scan = partial(matching, self._pattern, [exclude] if isinstance(exclude, str) else exclude)
+        self._exclude = [exclude] if isinstance(exclude, str) else exclude
+        self._scan = partial(matching, self._pattern, self._exclude)
         self._starts_at_end = start_at == "end"
         self._interval = interval
         self._positions = Positions(self, max_unsettled)
@@ -62,7 +69,7 @@ class File(InputModule):
             raise WishboneError(f"{pattern} is a folder; for its files write {os.path.join(pattern, '*')}")
         files = self._scan()
         if not self.is_finite:
-            self._follow.start(at_end=self._starts_at_end)
+            self._follow.start([self._pattern, *self._exclude], at_end=self._starts_at_end)
         elif files or glob.has_magic(pattern):
             self._once = Once(self, self._positions, files)
         else:

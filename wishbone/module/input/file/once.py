@@ -38,12 +38,13 @@ class Once:
             self.bytes_read = before + status.st_size
 
     def _read(self, path: str, content: Content) -> None:
-        status, stream, before = content.status(), self._module.decoder.stream(), self.bytes_read
+        status, before = content.status(), self.bytes_read
         key = f"read:{os.fsencode(os.path.abspath(path))!r}"
         version = [status.st_ino, *stamp_of(status), self._module.stage.store.fingerprint]
         saved = self._resume_point(path, key, version)
         if saved["is_done"]:
             return
+        stream = self._module.decoder.stream_after(content.start(saved["offset"]))
         position, stream.number = saved["offset"], saved["line"]
 
         def emit(decoded: Decoded, *, is_done: bool) -> None:

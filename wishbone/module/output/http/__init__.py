@@ -1,1 +1,0 @@
-"""Sending events over HTTP."""
