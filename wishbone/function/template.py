@@ -5,6 +5,7 @@ import os
 import random
 import re
 import uuid
+from pathlib import Path
 from typing import Annotated, Any
 
 from msgspec import Meta
@@ -14,6 +15,11 @@ from wishbone.actor.clock import CURRENT_CLOCK
 from wishbone.actor.errors import ArgumentError, WishboneError
 
 Values = Annotated[list[Any], Meta(min_length=1), Doc("The values to give.")]
+
+_WORDS = (
+    "alfa bravo charlie delta echo foxtrot golf hotel india juliett kilo lima mike "
+    "november oscar papa quebec romeo sierra tango uniform victor whiskey xray yankee zulu"
+)
 
 
 class Choice:
@@ -87,6 +93,23 @@ class RandomUuid:
 
     def __call__(self) -> str:
         return str(uuid.uuid4())
+
+
+class RandomWord:
+    """`f()` gives a random line of a file, or else a word of the spelling alphabet."""
+
+    def __init__(
+        self,
+        filename: Annotated[str | None, Doc("A file with one word a line.")] = None,
+        encoding: Annotated[str, Doc("Its charset.")] = "latin-1",
+    ) -> None:
+        text = Path(filename).read_text(encoding) if filename else _WORDS.replace(" ", "\n")
+        self._words = [line.strip() for line in text.splitlines() if line.strip()]
+        if not self._words:
+            raise ArgumentError(f"{filename} holds no word", "filename")
+
+    def __call__(self) -> str:
+        return random.choice(self._words)
 
 
 class Regex:

@@ -1,6 +1,6 @@
 """What every decoder and encoder offers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from mmap import ACCESS_READ, mmap
 from typing import Any, BinaryIO, ClassVar, NamedTuple, Protocol
 
@@ -16,14 +16,25 @@ class Reject(NamedTuple):
     """A piece of input that gave no payload. Its number counts lines, or items."""
 
     number: int
-    raw: bytes
+    raw: Any
     reason: str
     is_whole: bool = True
+    # For `tmp.<module>`, if it is not that of the events beside it.
+    note: dict[str, Any] | None = None
 
 
 class Decoded(NamedTuple):
     payloads: list[Any]
     rejects: Sequence[Reject] = ()
+
+    @classmethod
+    def joined(cls, parts: Iterable["Decoded"]) -> "Decoded":
+        payloads: list[Any] = []
+        rejects: list[Reject] = []
+        for part in parts:
+            payloads += part.payloads
+            rejects += part.rejects
+        return cls(payloads, rejects)
 
 
 class Stream(Protocol):
@@ -50,6 +61,10 @@ class Decoder:
     def stream(self) -> Stream:
         raise NotImplementedError
 
+    def stream_after(self, start: bytes) -> Stream:
+        """Return a stream to go on in the middle of a file that starts so, as a table needs its header."""
+        return self.stream()
+
     def message_parts(self, message: bytes) -> Iterator[Decoded]:
         """Decode something that came whole, such as a request body, a part at a time."""
         stream = self.stream()
@@ -58,10 +73,7 @@ class Decoder:
         yield stream.finish()
 
     def decode_message(self, message: bytes) -> Decoded:
-        parts = list(self.message_parts(message))
-        return Decoded(
-            [one for part in parts for one in part.payloads], [one for part in parts for one in part.rejects]
-        )
+        return Decoded.joined(self.message_parts(message))
 
 
 class Encoder:
@@ -77,6 +89,10 @@ class Encoder:
         This is only a shortcut; it may also give up by raising.
         """
         return None
+
+    def header(self) -> bytes:
+        """Return what starts each file, stream or message. It is asked after a value was encoded."""
+        return b""
 
     def content_type(self, value: Any) -> str:
         return "application/octet-stream"

@@ -7,9 +7,20 @@ from typing import Annotated, Any
 from wishbone.actor.arguments import Doc, Positive
 from wishbone.actor.errors import ArgumentError
 from wishbone.actor.values import MISSING
-from wishbone.protocol.base import KEPT_OF_OVERSIZED, MAX_ITEM_BYTES, Decoded, Decoder, Reject, oversized
+from wishbone.protocol.base import KEPT_OF_OVERSIZED, MAX_ITEM_BYTES, Decoded, Decoder, Reject, Stream, oversized
 
 BYTE_ORDER_MARK = "\ufeff"
+
+
+def checked_charset(charset: str) -> str:
+    try:
+        name = codecs.lookup(charset).name.removesuffix("-sig")
+        is_cuttable = "\n".encode(name) == b"\n"
+    except LookupError:
+        raise ArgumentError(f"unknown charset {charset!r}", "charset") from None
+    if not is_cuttable:
+        raise ArgumentError(f"{charset} cannot be read; convert the text to UTF-8, with iconv", "charset")
+    return name
 
 
 class DelimitedDecoder(Decoder):
@@ -23,13 +34,7 @@ class DelimitedDecoder(Decoder):
         ] = None,
         buffer_size: Annotated[Positive, Doc("The longest item, in bytes.")] = MAX_ITEM_BYTES,
     ) -> None:
-        try:
-            self.charset = codecs.lookup(charset).name.removesuffix("-sig")
-            is_cuttable = "\n".encode(self.charset) == b"\n"
-        except LookupError:
-            raise ArgumentError(f"unknown charset {charset!r}", "charset") from None
-        if not is_cuttable:
-            raise ArgumentError(f"{charset} cannot be read; convert the text to UTF-8, with iconv", "charset")
+        self.charset = checked_charset(charset)
         if delimiter == "":
             raise ArgumentError("the delimiter cannot be empty", "delimiter")
         self.splits_messages = delimiter is not None
@@ -47,7 +52,7 @@ class DelimitedDecoder(Decoder):
         """
         return None
 
-    def stream(self) -> "DelimitedStream":
+    def stream(self) -> Stream:
         return DelimitedStream(self)
 
     def message_parts(self, message: bytes) -> Iterator[Decoded]:

@@ -1,5 +1,5 @@
 import os
-from typing import Annotated, Any, BinaryIO
+from typing import Annotated, Any, BinaryIO, Literal
 
 import msgpack
 
@@ -15,7 +15,11 @@ class MsgpackDecoder(Decoder):
     one that is malformed or too long, the rest of that stream cannot be read.
     """
 
-    def __init__(self, buffer_size: Annotated[Positive, Doc("The longest value, in bytes.")] = MAX_ITEM_BYTES) -> None:
+    def __init__(
+        self,
+        buffer_size: Annotated[Positive, Doc("The longest value, in bytes.")] = MAX_ITEM_BYTES,
+        charset: Annotated[Literal["utf-8"], Doc("MessagePack's text is always UTF-8.")] = "utf-8",
+    ) -> None:
         self._buffer_size = buffer_size
 
     def stream(self) -> "MsgpackStream":
