@@ -1,6 +1,6 @@
 """The names that `wishbone` exports."""
 
-from wishbone.actor.arguments import Bytes, Doc, FieldPath, PerEvent, Positive, Seconds
+from wishbone.actor.arguments import Bytes, Doc, FieldPath, PerEvent, Period, Positive, Seconds
 from wishbone.actor.batch import Batch
 from wishbone.actor.config import ActorConfig
 from wishbone.actor.errors import ArgumentError, FieldError, Retry, WishboneError
@@ -43,6 +43,7 @@ __all__ = [
     "OutputModule",
     "Outputs",
     "PerEvent",
+    "Period",
     "Positive",
     "ProcessModule",
     "Report",

@@ -4,7 +4,12 @@ from wishbone.actor.ports import Input, Outputs
 
 
 class Fanout(Module):
-    """Send a copy of each event to every routed queue."""
+    """Send a copy of each event to every routed queue.
+
+    ```yaml
+    module: flow.fanout
+    ```
+    """
 
     inbox = Input("Events to copy.")
     branches = Outputs("Each gets its own clone of every event.")

@@ -4,7 +4,12 @@ from wishbone.actor.ports import Inputs, Output
 
 
 class Funnel(Module):
-    """Merge any number of queues into one."""
+    """Merge any number of queues into one.
+
+    ```yaml
+    module: flow.funnel
+    ```
+    """
 
     sources = Inputs("Events to merge. The queues take turns.")
     outbox = Output("All events, unchanged.")

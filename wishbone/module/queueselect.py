@@ -17,8 +17,8 @@ from wishbone.config.convert import Converter
 from wishbone.config.document import read_document
 from wishbone.config.problems import ConfigError
 
-_LOAD = ("IN_CREATE", "IN_CLOSE_WRITE", "IN_MOVED_TO", "WISHBONE_INIT")
-_FORGET = ("IN_DELETE", "IN_DELETE_SELF", "IN_MOVED_FROM")
+LOAD = ("IN_CREATE", "IN_CLOSE_WRITE", "IN_MOVED_TO", "WISHBONE_INIT")
+FORGET = ("IN_DELETE", "IN_DELETE_SELF", "IN_MOVED_FROM")
 
 
 class Rule(Struct):
@@ -50,6 +50,14 @@ class QueueSelect(Module):
     `file` names one in `data.path`; its `data.inotify_type` says whether to load it
     (`IN_CREATE`, `IN_CLOSE_WRITE`, `IN_MOVED_TO`, `WISHBONE_INIT`) or forget it (`IN_DELETE`,
     `IN_DELETE_SELF`, `IN_MOVED_FROM`). A broken file fails that event and leaves the rule as it was.
+
+    ```yaml
+    module: flow.queueselect
+    arguments:
+      templates:
+        - name: errors
+          queue: "{{ 'outbox' if data.status >= 500 }}"
+    ```
     """
 
     inbox = Input("Events to sort.")
@@ -114,10 +122,10 @@ class QueueSelect(Module):
     def on_file(self, event: Event) -> None:
         path = os.path.normpath(os.path.join(self.config.folder, event.get("data.path")))
         change = event.get("data.inotify_type")
-        if change in _FORGET and path in self._file_rules:
+        if change in FORGET and path in self._file_rules:
             del self._file_rules[path]
             self.log.info(f"Forgot the rule in {path}.")
-        elif change in _LOAD:
+        elif change in LOAD:
             document = read_document(path)
             # A file that has only just been created is still empty.
             if document.value is None and change == "IN_CREATE":

@@ -10,7 +10,12 @@ from wishbone.actor.ports import Input, Outputs
 
 
 class RoundRobin(Module):
-    """Deal events out to the routed queues, one each, in the order of the routing table."""
+    """Deal events out to the routed queues, one each, in the order of the routing table.
+
+    ```yaml
+    module: flow.roundrobin
+    ```
+    """
 
     inbox = Input("Events to deal out.")
     branches = Outputs("Each gets its share of the events.")

@@ -11,7 +11,13 @@ from wishbone.actor.template import Template
 
 
 class Switch(Module):
-    """Send events to one queue, chosen by a template or by an event on `switch`."""
+    """Send events to one queue, chosen by a template or by an event on `switch`.
+
+    ```yaml
+    module: flow.switch
+    arguments: {outgoing: "{{ data.team | default('outbox') }}"}
+    ```
+    """
 
     inbox = Input("Events to send on.")
     switch = Input("An event's data names the queue to use from now on.", steers=True)

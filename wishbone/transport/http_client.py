@@ -1,6 +1,8 @@
 """The one HTTP client: kept-alive connections, a deadline, and errors without secrets."""
 
+import re
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
@@ -8,7 +10,7 @@ from urllib.parse import quote, urlsplit
 
 import gevent
 import urllib3
-from urllib3.exceptions import HTTPError, LocationValueError, MaxRetryError
+from urllib3.exceptions import HTTPError, MaxRetryError
 
 from wishbone.actor.errors import Retry, Undeliverable
 from wishbone.protocol.base import MAX_ITEM_BYTES
@@ -16,14 +18,30 @@ from wishbone.protocol.json import JsonDecoder
 
 _PASSING = frozenset({408, 425, 429, *range(500, 600)} - {501, 505})
 _MAX_REDIRECTS = 5
+_LINE_BREAK = re.compile(r"[\r\n\0]")
+_LINK = re.compile(r"<([^<>]*)>([^<]*)")
+_IS_NEXT = re.compile(r'\brel\s*=\s*(?:"[^"]*\bnext\b|next\b)', re.IGNORECASE)
 _JSON = JsonDecoder()
 
 
 class Reply(NamedTuple):
     status: int
+    headers: Mapping[str, str]
+    content: bytes
     # Decoded JSON, or else text.
     body: Any
-    retry_after: float
+
+    @property
+    def retry_after(self) -> float:
+        header = self.headers.get("retry-after", "").strip()
+        with suppress(ValueError, OverflowError):
+            return float(header) if header.isdigit() else parsedate_to_datetime(header).timestamp() - time.time()
+        return 0
+
+    @property
+    def next_link(self) -> str | None:
+        links = _LINK.findall(self.headers.get("link", ""))
+        return next((url for url, parameters in links if _IS_NEXT.search(parameters)), None)
 
     @property
     def is_ok(self) -> bool:
@@ -35,48 +53,60 @@ class Reply(NamedTuple):
 
 
 class Client:
-    def __init__(self, timeout: float, *, verify: bool, ca_file: str | None, follows_redirects: bool) -> None:
-        self._timeout = timeout
-        self._follows_redirects = follows_redirects
-        self._pool = urllib3.PoolManager(
-            cert_reqs="CERT_REQUIRED" if verify else "CERT_NONE",
-            ca_certs=ca_file,
-            timeout=timeout,
-            # Retrying is the router's job.
-            retries=urllib3.Retry(
-                None,
-                connect=0,
-                read=False,
-                other=0,
-                status=0,
-                redirect=_MAX_REDIRECTS,
-                raise_on_redirect=False,
-                respect_retry_after_header=False,
-            ),
+    def __init__(self, connections: int, *, verify: bool, ca_file: str | None) -> None:
+        # Retrying is the router's job.
+        retries = urllib3.Retry(
+            None,
+            connect=0,
+            read=False,
+            other=0,
+            redirect=_MAX_REDIRECTS,
+            raise_on_redirect=False,
+            respect_retry_after_header=False,
         )
+        certificates = "CERT_REQUIRED" if verify else "CERT_NONE"
+        self._pool = urllib3.PoolManager(maxsize=connections, cert_reqs=certificates, ca_certs=ca_file, retries=retries)
         if not verify:
             urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
 
-    def request(self, method: str, url: str, headers: dict[str, Any], body: bytes | None) -> Reply:
+    def request(
+        self,
+        method: str,
+        url: str,
+        headers: dict[str, str],
+        body: bytes | None,
+        timeout: float,
+        *,
+        follows_redirects: bool,
+    ) -> Reply:
         """Return any reply. Raise Retry if none came, and Undeliverable if none can."""
         origin = origin_of(url)
+        if any(_LINE_BREAK.search(value) for value in headers.values()):
+            raise Undeliverable("a header cannot hold a line break")
+        sent: dict[str, Any] = {
+            name.title(): value if value.isascii() else value.encode() for name, value in headers.items()
+        }
         try:
-            with gevent.Timeout(self._timeout, Retry(f"{origin} did not answer within {self._timeout:g} s")):
+            with gevent.Timeout(timeout, Retry(f"{origin} did not answer within {timeout:g} s")):
                 response = self._pool.urlopen(
-                    method, url, self._follows_redirects, body=body, headers=headers, preload_content=False
+                    method, url, follows_redirects, body=body, headers=sent, timeout=timeout, preload_content=False
                 )
                 try:
-                    content = response.read(MAX_ITEM_BYTES)
+                    content = response.read(MAX_ITEM_BYTES + 1)
                 finally:
                     # A connection with an unread rest must not carry the next request.
                     if not response.closed:
                         response.close()
                     response.release_conn()
-        except (LocationValueError, ValueError) as error:
+        except ValueError as error:
             raise Undeliverable(f"the URL, method or a header is not valid ({type(error).__name__})") from None
         except (HTTPError, OSError) as error:
             raise Retry(f"{origin}: {_cause(error)}") from None
-        return Reply(response.status, _decoded(content), _retry_after(response.headers.get("retry-after", "")))
+        if len(content) > MAX_ITEM_BYTES:
+            raise Undeliverable(
+                f"{origin} answered {response.status}, with more than the limit of {MAX_ITEM_BYTES:,} bytes"
+            )
+        return Reply(response.status, response.headers, content, _decoded(content))
 
     def close(self) -> None:
         self._pool.clear()
@@ -116,7 +146,5 @@ def _decoded(content: bytes) -> Any:
     return text
 
 
-def _retry_after(header: str) -> float:
-    with suppress(ValueError, OverflowError):
-        return float(header) if header.strip().isdigit() else parsedate_to_datetime(header).timestamp() - time.time()
-    return 0
+# A value that ends in this filter is escaped already.
+url_part.done_by = ("urlencode",)  # type: ignore[attr-defined]

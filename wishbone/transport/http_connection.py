@@ -2,7 +2,6 @@
 
 import json
 from contextlib import suppress
-from functools import lru_cache
 from http import HTTPStatus
 from socket import SHUT_WR
 from typing import TYPE_CHECKING, Any
@@ -11,7 +10,7 @@ import httptools
 from gevent.socket import socket
 
 if TYPE_CHECKING:
-    from wishbone.module.input.http.server import Server
+    from wishbone.transport.http_server import Server
 
 MAX_HEAD_BYTES = 64 * 1024
 # A request gets one more second for each so many bytes of its body that arrive.
@@ -86,12 +85,11 @@ class Connection:
         while self._whole:
             request = self._whole.pop(0)
             self.deadline = None
-            count = self._server.accept(request)
+            answer = self._server.accept(request)
             self._release(request.size)
             self.deadline = self._server.now() + (self._server.timeout if self._request else IDLE_SECONDS)
-            keeps_alive = request.keeps_alive and not self._server.is_closing
-            self._client.sendall(_accepted(count, keeps_alive))
-            if not keeps_alive:
+            self._client.sendall(answer)
+            if not request.keeps_alive or self._server.is_closing:
                 return False
         if self._refusal:
             raise self._refusal
@@ -198,12 +196,9 @@ def _head_too_large() -> Refusal:
     )
 
 
-@lru_cache(maxsize=256)
-def _accepted(count: int, keeps_alive: bool) -> bytes:
-    body = b'{"accepted":%d}\n' % count
-    connection = b"keep-alive" if keeps_alive else b"close"
-    return b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\nConnection: %s\r\n\r\n%s" % (
-        len(body),
-        connection,
-        body,
+def response(body: bytes, content_type: str, keeps_alive: bool) -> bytes:
+    """Return a whole answer with the status 200."""
+    head = f"Content-Type: {content_type}\r\nContent-Length: {len(body)}\r\nX-Content-Type-Options: nosniff"
+    return (
+        f"HTTP/1.1 200 OK\r\n{head}\r\nConnection: {'keep-alive' if keeps_alive else 'close'}\r\n\r\n".encode() + body
     )

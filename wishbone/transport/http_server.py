@@ -7,12 +7,13 @@ from http import HTTPStatus
 from typing import Any
 
 import gevent
+from gevent import socket as cooperative
 from gevent import ssl
 from gevent.server import StreamServer
 
 from wishbone.actor.clock import Cancel
 from wishbone.actor.module import Module
-from wishbone.module.input.http.connection import Connection, Refusal, Request
+from wishbone.transport.http_connection import Connection, Refusal, Request
 
 MAX_CONNECTIONS = 1000
 # Bodies on their way in may take up so many times the largest one.
@@ -21,13 +22,13 @@ _BACKLOG = 1024
 
 
 class Server:
-    """`admit` sees a request's head, and `accept` the whole of it; either may raise Refusal."""
+    """`admit` sees a request's head, and `accept` the whole of it and gives the answer; either may raise Refusal."""
 
     def __init__(
         self,
         module: Module,
         admit: Callable[[Request], Any],
-        accept: Callable[[Request], int],
+        accept: Callable[[Request], bytes],
         *,
         timeout: float,
         max_bytes: int,
@@ -38,18 +39,22 @@ class Server:
         self.now = module.clock.monotonic
         self.share_loop = module.actor.share_loop
         self.buffered = 0
+        self.max_connections, self.shares_port = MAX_CONNECTIONS, False
+        self.bad_body_status, self.large_body_status = HTTPStatus.BAD_REQUEST, HTTPStatus.REQUEST_ENTITY_TOO_LARGE
         self.is_tls = self.is_closing = False
         self._module = module
         self._max_bytes = max_bytes
         self._connections: dict[Connection, gevent.Greenlet[..., None]] = {}
         self._cancel_sweep: Cancel | None = None
 
-    def listen(self, address: str, port: int, tls: ssl.SSLContext | None) -> int:
-        """Bind, and return the port."""
+    def listen(self, address: str, port: int, tls: ssl.SSLContext | None) -> None:
         self._tls, self.is_tls = tls, tls is not None
-        self._listener = StreamServer((address, port), self._serve, backlog=_BACKLOG)
-        self._listener.init_socket()
-        return self._listener.server_port or port
+        family = socket.AF_INET6 if ":" in address else socket.AF_INET
+        bound = socket.create_server((address, port), family=family, backlog=_BACKLOG, reuse_port=self.shares_port)
+        listener = cooperative.socket(fileno=bound.detach())
+        listener.setblocking(False)
+        self._listener = StreamServer(listener, self._serve)
+        self._module.log.info(f"Listening on http{'s' if tls else ''}://{address}:{self._listener.server_port}")
 
     def start(self) -> None:
         self._listener.start()
@@ -71,9 +76,7 @@ class Server:
 
     def check_size(self, size: int) -> None:
         if size > self._max_bytes:
-            raise Refusal(
-                HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"the body passes the limit of {self._max_bytes:,} bytes"
-            )
+            raise Refusal(self.large_body_status, f"the body passes the limit of {self._max_bytes:,} bytes")
         if self.buffered > _BODIES_IN_MEMORY * self._max_bytes:
             # Those who have kept the most for the longest make room, so that a small request always gets through.
             reading = [one for one in self._connections if one.deadline is not None and one.buffered > size]
@@ -86,7 +89,7 @@ class Server:
         self._module.log.warning(f"Refused a request from {peer} with {refusal.status.value}: {refusal}")
 
     def _serve(self, client: Any, address: tuple[Any, ...]) -> None:
-        if len(self._connections) >= MAX_CONNECTIONS and not self._make_room():
+        if len(self._connections) >= self.max_connections and not self._make_room():
             return
         connection = None
         try:

@@ -1,52 +1,31 @@
 """The base class of inputs."""
 
-from collections.abc import Callable, Sequence
-from typing import Annotated, Any, ClassVar
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
 
-from wishbone.actor.arguments import Doc, FieldPath
-from wishbone.actor.batch import Batch, Failure
-from wishbone.actor.config import ActorConfig
-from wishbone.actor.envelope import check_target
-from wishbone.actor.errors import ArgumentError, FieldError, WishboneError
-from wishbone.actor.event import Event
-from wishbone.actor.failing import report_failed
-from wishbone.actor.module import Module
-from wishbone.actor.paths import parse_path
-from wishbone.actor.ports import Input, Output
+from wishbone.actor.backoff import delay_before
+from wishbone.actor.batch import Batch
+from wishbone.actor.errors import ArgumentError, describe
+from wishbone.actor.ports import Output
 from wishbone.actor.receipt import Receipt
-from wishbone.protocol.base import Decoder, Reject
+from wishbone.module.decoding import DecodingModule
+from wishbone.protocol.base import Reject
+
+T = TypeVar("T")
+
+# A connection that lasted so long counts as having worked, and the pauses start short again.
+_STEADY_SECONDS = 10
+_LONGEST_PAUSE = 5
 
 
-class DecodeError(WishboneError):
-    """Input that the protocol could not read."""
-
-
-class InputModule(Module):
+class InputModule(DecodingModule):
     """Write `run`, and call `emit` from it. The input has ended when `run` returns.
 
     To stop an input, the router raises GreenletExit where `run` waits.
     """
 
-    outbox = Output("The events brought in.")
-    undecoded = Input("Input that failed to decode, to be tried again.", name="_undecoded")
-
-    # The decoder to use when the file names none.
-    default_protocol: ClassVar[str | None] = None
     # Whether this is a job's input, which ends, rather than a service's.
     is_finite = False
-
-    def __init__(
-        self,
-        actor_config: ActorConfig,
-        destination: Annotated[FieldPath, Doc("The field that gets the payload.")] = "data",
-    ) -> None:
-        super().__init__(actor_config)
-        try:
-            check_target(parse_path(destination))
-        except FieldError as error:
-            raise ArgumentError(str(error), "destination") from None
-        self._destination = destination
-        self.decoder: Decoder = actor_config.protocol
 
     def run(self) -> None:
         raise NotImplementedError(f"{type(self).__name__} has no run method")
@@ -86,37 +65,23 @@ class InputModule(Module):
         """As `emit_batch`, to any queue and without waiting."""
         with self.actor.turn:
             self.actor.turn.receive(len(batch) + len(rejects), batch.receipt)
-            if rejects:
-                self._reject(rejects, batch, source or self.name)
-            if self._destination != "data":
-                batch = batch.set("data", None).set_each(self._destination, batch.payloads)
-            port.send_batch(batch)
+            self.pass_on(port, batch, rejects, source or self.name)
 
-    def _reject(self, rejects: Sequence[Reject], beside: Batch, source: str) -> None:
-        batch = Batch.of([_readable(reject.raw) for reject in rejects], beside.receipt)
-        note = beside.envelope.fields.get("tmp", {}).get(self.name, {})
-        notes = [note | {"line": reject.number, "is_whole": reject.is_whole} for reject in rejects]
-        errors = [DecodeError(f"{source}{f':{one.number}' if one.number else ''}: {one.reason}") for one in rejects]
-        report_failed(self.undecoded, batch.set_each(f"tmp.{self.name}", notes), list(map(Failure, errors)))
+    def check_journaled_routes(self, ports: Iterable[Output]) -> None:
+        """For an input that confirms to its sender once the journal has the events."""
+        for queue in (queue for port in ports for queue in port.queues if queue.overflow == "drop"):
+            raise ArgumentError(f"{queue.name} cannot drop events that were confirmed; let a later route overflow")
 
-    def on__undecoded(self, event: Event) -> None:
-        if not event.get(f"tmp.{self.name}.is_whole", True):
-            raise DecodeError("only a part of this input was kept, so it cannot be decoded")
-        decoded = self.decoder.decode_message(as_bytes(event.data))
-        if decoded.rejects:
-            raise DecodeError(decoded.rejects[0].reason)
-        for payload in decoded.payloads:
-            recovered = event.derive(None)
-            recovered.set(self._destination, payload)
-            self.outbox.send(recovered)
-
-
-def as_bytes(message: str | bytes) -> bytes:
-    return message.encode() if isinstance(message, str) else message
-
-
-def _readable(raw: bytes) -> str | bytes:
-    try:
-        return raw.decode()
-    except UnicodeDecodeError:
-        return raw
+    def keep_trying(self, attempt: Callable[[], T], passing: tuple[type[Exception], ...]) -> T:
+        """Call a function until it returns, pausing after each passing fault."""
+        retry = 0
+        while True:
+            started = self.clock.monotonic()
+            try:
+                return attempt()
+            except passing as error:
+                self.log.warning(f"Will try again: {describe(error)}")
+                retry = 1 if self.clock.monotonic() - started > _STEADY_SECONDS else retry + 1
+                self.clock.sleep(
+                    max(min(delay_before(retry), _LONGEST_PAUSE), delay_before(1, getattr(error, "after", 0)))
+                )

@@ -9,7 +9,13 @@ _BURST = 256
 
 
 class Generator(PayloadInput):
-    """Emit a payload at the start, and again after each pause."""
+    """Emit a payload at the start, and again after each pause.
+
+    ```yaml
+    module: input.generator
+    arguments: {payload: "It is {{ strftime(epoch(), 'HH:mm') }}", interval: 1 minute}
+    ```
+    """
 
     def __init__(
         self,

@@ -1,5 +1,6 @@
 """The base class of inputs whose payload comes from the configuration."""
 
+from collections.abc import Callable
 from typing import Any
 
 from wishbone.actor.batch import Batch, Failures
@@ -7,7 +8,8 @@ from wishbone.actor.config import ActorConfig
 from wishbone.actor.errors import describe
 from wishbone.actor.receipt import Receipt
 from wishbone.actor.values import MISSING
-from wishbone.module.input.base import InputModule, as_bytes
+from wishbone.module.decoding import as_bytes
+from wishbone.module.input.base import InputModule
 from wishbone.protocol.base import Reject
 
 
@@ -16,8 +18,10 @@ class PayloadInput(InputModule):
         super().__init__(actor_config, **common)
         self._payload = self.template(payload, "payload")
 
-    def emit_payload(self, count: int = 1) -> None:
+    def emit_payload(self, count: int = 1, on_settled: Callable[[], object] | None = None) -> None:
         receipt, failures = Receipt(self), Failures()
+        if on_settled:
+            receipt.when_settled(on_settled)
         blanks = Batch.of([None] * count, receipt)
         blanks.failures = failures
         rendered = blanks.set_each("data", self._payload.render_batch(blanks)).healthy()

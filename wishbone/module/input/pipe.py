@@ -1,7 +1,10 @@
-"""Reading a pipe or terminal without stopping other routes."""
+"""Reading what cannot be read again: a pipe, a terminal or a connection."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
+from typing import Any
 
 from gevent import GreenletExit
 from gevent.socket import wait_read
@@ -12,17 +15,32 @@ from wishbone.module.input.base import InputModule
 from wishbone.protocol.base import CHUNK_BYTES, Reject
 
 
-def read_pipe(module: InputModule, descriptor: int, source: str, note: dict[str, str] | None = None) -> None:
-    """Emit what a descriptor gives, until its end."""
+def read_pipe(module: InputModule, descriptor: int, source: str, note: dict[str, Any] | None = None) -> None:
+    read_stream(module, partial(_read, descriptor), source, note)
+
+
+def read_stream(
+    module: InputModule,
+    read: Callable[[], bytes],
+    source: str,
+    note: dict[str, Any] | None,
+    read_last: Callable[[], bytes] = bytes,
+) -> None:
+    """Emit what `read` gives, until its end. At a stop, `read_last` gives what has come, without waiting."""
     stream = module.decoder.stream()
     try:
-        while chunk := _read(descriptor):
+        while chunk := read():
             module.emit(*stream.feed(chunk), source=source, note=note)
-    except GreenletExit:
-        # A pipe cannot be read again, and half a line must not pass for a whole one.
+    except (GreenletExit, OSError) as error:
+        is_stop = isinstance(error, GreenletExit)
+        payloads, rejects = stream.feed(read_last() if is_stop else b"")
+        # Half a line must not pass for a whole one.
         if stream.unfinished_bytes:
-            reject = Reject(stream.number + 1, stream.tail, "the router stopped before its end", is_whole=False)
-            module.receive(module.outbox, Batch.of([], Receipt(module)), [reject], source)
+            reason = f"{'the router stopped' if is_stop else 'the connection broke'} before its end"
+            rejects = [*rejects, Reject(stream.number + 1, stream.tail, reason, is_whole=False)]
+        module.receive(
+            module.outbox, Batch.of(payloads, Receipt(module), note and {"tmp": {module.name: note}}), rejects, source
+        )
         raise
     module.emit(*stream.finish(), source=source, note=note)
 

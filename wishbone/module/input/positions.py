@@ -13,7 +13,7 @@ from wishbone.actor.module import Module
 MAX_UNSETTLED = 500_000
 
 _SAVE_INTERVAL = 0.2
-_FLUSH_INTERVAL = 0.05
+FLUSH_INTERVAL = 0.05
 # A batch weighs as much as so many events, so that a trickle of tiny ones is capped too.
 _LIGHTEST_BATCH = 10
 
@@ -28,7 +28,7 @@ class _Step(Struct):
 class Positions:
     """Saves a position once its batch, and every batch before it, has settled."""
 
-    def __init__(self, module: Module, max_unsettled: int) -> None:
+    def __init__(self, module: Module, max_unsettled: int = MAX_UNSETTLED) -> None:
         self._module = module
         self._max_unsettled = max_unsettled
         self._steps: deque[_Step] = deque()
@@ -52,7 +52,7 @@ class Positions:
         while self._weight >= self._max_unsettled:
             self._moved.clear()
             self._module.stage.flush_downstream(self._module.name)
-            self._module.clock.wait(self._moved, _FLUSH_INTERVAL)
+            self._module.clock.wait(self._moved, FLUSH_INTERVAL)
 
     def save(self) -> None:
         if self._cancel:

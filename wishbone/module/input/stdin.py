@@ -5,7 +5,13 @@ from wishbone.module.input.pipe import read_pipe
 
 
 class Stdin(InputModule):
-    """Read standard input, one event a line, until it ends."""
+    """Read standard input, one event a line, until it ends.
+
+    ```yaml
+    module: input.stdin
+    protocol: json
+    ```
+    """
 
     default_protocol = "plain"
     is_finite = True

@@ -2,26 +2,32 @@
 
 import os
 import stat
+from codecs import BOM_UTF8
 from collections.abc import Callable
 from itertools import count
 
 from gevent.os import nb_write
 
+from wishbone.actor.errors import Undeliverable
 from wishbone.protocol.base import Encoder
 
 
 class Appender:
     """An open file, and the folders that must be synced before its name is safe."""
 
-    def __init__(self, path: str, terminator: bytes) -> None:
+    def __init__(self, path: str, terminator: bytes, header: bytes) -> None:
+        if header and os.path.isfile(path) and os.path.getsize(path) and _first_line(path) != header.rstrip():
+            raise Undeliverable(f"{path} has another header; set the protocol's columns to match it")
         self._unsynced_folders = [] if os.path.exists(path) else _make_folders(os.path.dirname(os.path.abspath(path)))
         # Non-blocking, in case the path is a pipe.
         self._descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK, 0o666)
         status = os.fstat(self._descriptor)
         self.is_regular = stat.S_ISREG(status.st_mode)
-        self.size = status.st_size
+        self.is_empty = not status.st_size
         # A last line that lacks its end must not run into our first.
-        self._owed = terminator if self.is_regular and not _ends_with(path, terminator, self.size) else b""
+        is_unended = self.is_regular and not _ends_with(path, terminator, status.st_size)
+        self._owed = header if self.is_empty else terminator if is_unended else b""
+        self.size = status.st_size + len(self._owed)
 
     def append(self, records: bytes) -> None:
         """Write all of the records or, in a regular file, none."""
@@ -34,8 +40,8 @@ class Appender:
             if written and self.is_regular:
                 os.ftruncate(self._descriptor, os.lseek(self._descriptor, 0, os.SEEK_CUR) - written)
             raise
-        self._owed = b""
-        self.size += written
+        self._owed, self.is_empty = b"", False
+        self.size += len(records)
 
     def sync(self) -> None:
         """Make what was written safe. This blocks, so call it in a thread."""
@@ -78,6 +84,11 @@ def _make_folders(folder: str) -> list[str]:
         changed.append(os.path.dirname(changed[-1]))
     os.makedirs(folder, exist_ok=True)
     return changed
+
+
+def _first_line(path: str) -> bytes:
+    with open(path, "rb") as file:
+        return file.readline(1_000_000).removeprefix(BOM_UTF8).rstrip()
 
 
 def _ends_with(path: str, ending: bytes, size: int) -> bool:

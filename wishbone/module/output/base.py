@@ -1,15 +1,17 @@
 """The base class of outputs."""
 
-from typing import Annotated, Any
+from collections.abc import Callable
+from typing import Annotated, Any, ClassVar
 
-from wishbone.actor.arguments import Doc, PerEvent
+from wishbone.actor.arguments import Doc, PerEvent, Positive
 from wishbone.actor.batch import Batch, Column
 from wishbone.actor.config import ActorConfig
-from wishbone.actor.errors import ArgumentError, FieldError
+from wishbone.actor.errors import ArgumentError, FieldError, Retry, Undeliverable
 from wishbone.actor.event import Event
 from wishbone.actor.module import Module
 from wishbone.actor.paths import parse_path
 from wishbone.actor.ports import Input
+from wishbone.actor.retries import UNTRIED
 from wishbone.protocol.base import Encoder
 from wishbone.protocol.plain import PlainEncoder
 
@@ -24,6 +26,9 @@ class OutputModule(Module):
     inbox = Input("Events to deliver.")
 
     delivers = True
+    protocol_kind = "encode"
+    # Whether `consume_batch` may run several times at once; `consume` always may.
+    allows_streams: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -31,12 +36,17 @@ class OutputModule(Module):
         selection: Annotated[PerEvent[str | None], Doc("The field to send; null is the whole event.")] = "data",
         payload: Annotated[PerEvent[Any], Doc("What to send instead of the selection.")] = None,
         native_events: Annotated[bool, Doc("Send the whole event, for another router to take in.")] = False,
+        parallel_streams: Annotated[
+            Positive, Doc("How many requests, commands or mails may be under way at once. It gives up their order.")
+        ] = 1,
     ) -> None:
         super().__init__(actor_config)
         self.encoder: Encoder = actor_config.protocol or PlainEncoder()
         self._selection = self.template(selection, "selection", as_text=True)
         self._payload = None if payload is None else self.template(payload, "payload")
         self._sends_native = native_events
+        if parallel_streams > 1 and (self.consumes_singly or self.allows_streams):
+            self.streams, self.batch_size = parallel_streams, 1
         if self._selection.is_constant:
             try:
                 parse_path(selection)
@@ -54,9 +64,29 @@ class OutputModule(Module):
         return batch.compute(_select, batch, self._selection.render_batch(batch))
 
     def encode(self, event: Event) -> bytes:
-        """Return one event as the protocol writes it, without a final newline."""
+        """Return one event as a message of the protocol, without a final newline."""
         [batch] = Batch.gather([event.freeze()])
-        return self.encode_value(self.values(batch)[0])
+        return self.encode_message(self.values(batch)[0])
+
+    def encode_messages(self, batch: Batch) -> Column:
+        return batch.compute(self.encode_message, self.values(batch))
+
+    def encode_message(self, value: Any) -> bytes:
+        record = self.encode_value(value)
+        return self.encoder.header() + record
+
+    def send_in_order(self, batch: Batch, send: Callable[[Any], object], messages: Column) -> None:
+        """Send each healthy event's message. After a passing fault, the rest wait their turn."""
+        sendable = batch.set_each("data", messages).healthy()
+        for position, message in enumerate(sendable.payloads):
+            try:
+                send(message)
+            except Undeliverable as error:
+                sendable.fail(position, error)
+            except Retry as error:
+                sendable.fail(position, error)
+                sendable[position + 1 :].fail_all(UNTRIED)
+                return
 
     def encode_value(self, value: Any) -> bytes:
         if type(value) is Members:

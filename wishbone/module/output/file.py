@@ -1,6 +1,5 @@
 import errno
 import os
-import re
 import time
 from typing import Annotated, Any
 
@@ -13,6 +12,7 @@ from wishbone.actor.errors import ArgumentError, Undeliverable, describe
 from wishbone.actor.threads import in_thread
 from wishbone.module.output.appender import Appender, cut_torn_record, roll
 from wishbone.module.output.base import OutputModule
+from wishbone.module.paths import check_inside, fixed_folder
 
 SYNC_INTERVAL = 0.1
 _MAX_OPEN_FILES = 64
@@ -30,6 +30,12 @@ class File(OutputModule):
 
     A path made from event fields must stay in the folder named before its first `{{`; an event
     that would lead it elsewhere fails.
+
+    ```yaml
+    module: output.file
+    protocol: json
+    arguments: {path: "archive/{{ data.host }}.jsonl", max_size: 100 MB}
+    ```
     """
 
     def __init__(
@@ -50,7 +56,8 @@ class File(OutputModule):
         self._max_size, self._keep = max_size, keep
         path = os.path.expanduser(path)
         self._path = self.template(path, "path", as_text=True)
-        self._fixed_folder = os.path.dirname(re.split(r"\{[{%]", path)[0])
+        self._fixed_folder = fixed_folder(path)
+        self._terminator = self.encoder.terminator
         self._files: dict[str, Appender] = {}
         self._unsynced = self.hold()
         self._syncing = Semaphore()
@@ -80,7 +87,7 @@ class File(OutputModule):
         if self._max_size and file.is_regular and file.size + len(records) > self._max_size:
             if len(batch) > 1:
                 return [batch[len(batch) // 2 :].healthy(), batch[: len(batch) // 2].healthy()]
-            if file.size:
+            if not file.is_empty:
                 self.flush()
                 roll(path, self._keep)
                 file = self._open(path)
@@ -96,9 +103,9 @@ class File(OutputModule):
             self.flush()
         try:
             if self._path.fields:
-                self._check_inside(path)
+                check_inside(path, self._fixed_folder)
             self._repair(path)
-            file = self._files[path] = Appender(path, self.encoder.terminator)
+            file = self._files[path] = Appender(path, self._terminator, self.encoder.header())
         except (OSError, ValueError) as error:
             if self._path.fields and getattr(error, "errno", errno.EINVAL) in _BAD_NAME:
                 raise Undeliverable(f"cannot use the path {path!r:.300}: {getattr(error, 'strerror', error)}") from None
@@ -108,19 +115,11 @@ class File(OutputModule):
     def _repair(self, path: str) -> None:
         """Only a file that was last written while a run that crashed was going is ours to cut."""
         store = self.stage.store
-        if not store.crashed_since or not os.path.isfile(path):
+        if not store.crashed_since or self._terminator != self.encoder.terminator or not os.path.isfile(path):
             return
         may_be_torn = store.crashed_since <= os.path.getmtime(path) < self._started
         if may_be_torn and (scrap := in_thread(cut_torn_record, path, self.encoder, store.keep_scrap)):
             self.log.warning(f"Cut a torn record from the end of {path}; its bytes are in {scrap}.")
-
-    def _check_inside(self, path: str) -> None:
-        folder = os.path.realpath(self._fixed_folder)
-        climbs = ".." in path[len(self._fixed_folder) :].split(os.sep)
-        if climbs or os.path.commonpath([folder, os.path.realpath(path)]) != folder:
-            raise Undeliverable(f"the path {path!r:.300} leads out of {self._fixed_folder or 'the working directory'}")
-        if path.endswith(os.sep) or os.path.realpath(path) == folder:
-            raise Undeliverable(f"the path {path!r:.300} names no file")
 
     def flush(self) -> None:
         with self._syncing:

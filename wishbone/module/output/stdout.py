@@ -27,6 +27,11 @@ class Stdout(OutputModule):
 
     By default it prints the whole event; `selection: data` prints the payload alone. Without a
     protocol, structures appear in Python's notation. If stdout is closed, the router stops.
+
+    ```yaml
+    module: output.stdout
+    arguments: {selection: data.host}
+    ```
     """
 
     def __init__(
@@ -50,12 +55,15 @@ class Stdout(OutputModule):
         colors = [*get_args(Color), None, "RESET"]
         codes = 30 + colors.index(foreground_color), 40 + colors.index(background_color), _STYLES[color_style]
         self._color = b"\x1b[%d;%d;%dm" % codes if colorize else b""
+        self._has_begun = False
         self._is_decorated = bool(prefix or counter or pid or colorize)
 
     def consume_batch(self, batch: Batch) -> None:
         data = self._decorated(batch) if self._is_decorated else self.encode_stream(batch)
         if self.encoder.terminator and not self._color and b"\x1b" in data:
             data = _ESCAPE_SEQUENCE.sub(b"", data)
+        if data and not self._has_begun:
+            data, self._has_begun = self.encoder.header() + data, True
         try:
             write_console("stdout", data)
         except BrokenPipeError:

@@ -51,6 +51,14 @@ class Modify(ProcessModule):
     | `merge: [A, B, TO]` | Stores A followed by B: two lists or two texts. |
     | `template: [TO, format, FROM]` | Fills `{name}` placeholders from the mapping at FROM. |
     | `time: [TO, format]` | Stores the event's timestamp in UTC, as in `YYYY-MM-DD HH:mm:ss ZZ`. |
+
+    ```yaml
+    module: process.modify
+    arguments:
+      expressions:
+        - set: [prod, data.env]
+        - uppercase: [data.host]
+    ```
     """
 
     def __init__(

@@ -2,12 +2,14 @@
 
 import hmac
 from base64 import b64encode
+from http import HTTPStatus
 from typing import Annotated
 
 from msgspec import Struct
 
 from wishbone.actor.arguments import Doc
 from wishbone.actor.values import MISSING, Missing
+from wishbone.transport.http_connection import Refusal
 
 
 class Auth(Struct):
@@ -30,11 +32,15 @@ class Auth(Struct):
             return "username and password go together"
         return None
 
+    def check(self, headers: dict[str, str]) -> None:
+        if not self._admits(headers):
+            raise Refusal(HTTPStatus.UNAUTHORIZED, "credentials are missing or wrong", www_authenticate=self._challenge)
+
     @property
-    def challenge(self) -> str:
+    def _challenge(self) -> str:
         return "Bearer" if self.username is MISSING else 'Basic realm="wishbone", charset="UTF-8"'
 
-    def admits(self, headers: dict[str, str]) -> bool:
+    def _admits(self, headers: dict[str, str]) -> bool:
         """Check what can be checked before the body is read. Given both a token and a password, either will do."""
         if self.hmac_secret and self.hmac_header.lower() not in headers:
             return False

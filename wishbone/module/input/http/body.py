@@ -7,13 +7,15 @@ from http import HTTPStatus
 from io import BytesIO
 from typing import Any
 
-from wishbone.module.input.http.connection import Refusal
 from wishbone.protocol.base import CHUNK_BYTES, Decoder
+from wishbone.transport.http_connection import Refusal
+from wishbone.transport.http_server import Server
 
 MAX_EVENTS = 100_000
 
 
-def inflated(body: bytes, encoding: str, check_size: Callable[[int], None], share_loop: Callable[[], None]) -> bytes:
+def inflated(body: bytes, encoding: str, server: Server, take_turn: Callable[[], object]) -> bytes:
+    """`take_turn` is called if the body turns out large, before it takes up much memory."""
     if encoding.lower() == "identity":
         return body
     if encoding.lower() not in ("gzip", "x-gzip"):
@@ -24,23 +26,25 @@ def inflated(body: bytes, encoding: str, check_size: Callable[[int], None], shar
     try:
         with gzip.GzipFile(fileobj=BytesIO(body)) as file:
             while part := file.read(CHUNK_BYTES):
-                check_size(whole.tell() + whole.write(part))
-                share_loop()
+                server.check_size(whole.tell() + whole.write(part))
+                if whole.tell() == CHUNK_BYTES:
+                    take_turn()
+                server.share_loop()
     except (OSError, EOFError, zlib.error) as error:
         raise Refusal(HTTPStatus.BAD_REQUEST, f"the body is not gzip: {error}") from None
     return whole.getvalue()
 
 
-def payloads_of(body: bytes, decoder: Decoder, share_loop: Callable[[], None], *, splits_list: bool) -> list[Any]:
+def payloads_of(body: bytes, decoder: Decoder, server: Server, *, splits_list: bool) -> list[Any]:
     """Decode all of a body or none of it, so that the sender knows where it stands."""
     payloads: list[Any] = []
     for decoded in decoder.message_parts(body):
         if decoded.rejects:
             reject = decoded.rejects[0]
-            status = HTTPStatus.BAD_REQUEST if reject.is_whole else HTTPStatus.REQUEST_ENTITY_TOO_LARGE
+            status = server.bad_body_status if reject.is_whole else server.large_body_status
             raise Refusal(status, f"line {reject.number}: {reject.reason}")
         if payloads:
-            share_loop()
+            server.share_loop()
         payloads += decoded.payloads
         _check_count(payloads)
     if splits_list and len(payloads) == 1 and type(payloads[0]) is list:

@@ -12,7 +12,7 @@ from wishbone.actor.envelope import Fields
 from wishbone.actor.ports import Output
 from wishbone.actor.receipt import Receipt
 from wishbone.module.input.base import InputModule
-from wishbone.module.input.http.connection import Refusal
+from wishbone.transport.http_connection import Refusal
 
 # How long a request waits for room in the journal, and then for the disk.
 _WAIT_FOR_ROOM = 1
@@ -26,12 +26,12 @@ class Intake:
         self._port = port
         self._payloads: list[Any] = []
         self._fields: list[Fields] = []
-        self._waiters: list[Waiter[bool]] = []
+        self._waiters: list[Waiter[Batch | None]] = []
         for queue in port.queues:
             queue.journal_all()
 
-    def accept(self, payloads: list[Any], note: dict[str, Any]) -> None:
-        """Return once the events are in the journal, or raise Refusal."""
+    def accept(self, payloads: list[Any], note: dict[str, Any]) -> tuple[Batch, int]:
+        """Return once the events are in the journal, with their batch and where in it they end; or raise Refusal."""
         for queue in self._port.queues:
             if not queue.has_room.is_set() and not self._module.clock.wait(queue.has_room, _WAIT_FOR_ROOM):
                 raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "the journal is full", retry_after=_RETRY_AFTER)
@@ -40,22 +40,24 @@ class Intake:
             gevent.get_hub().loop.run_callback(copy_context().run, self._send)
         self._payloads += payloads
         self._fields += [{"tmp": {self._module.name: note}}] * len(payloads)
-        waiter: Waiter[bool] = Waiter()
+        waiter: Waiter[Batch | None] = Waiter()
         self._waiters.append(waiter)
-        if not waiter.get():
+        end = len(self._payloads)
+        if (batch := waiter.get()) is None:
             raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "the journal cannot be written", retry_after=_RETRY_AFTER)
+        return batch, end
 
     def _send(self) -> None:
         payloads, fields, waiters = self._payloads, self._fields, self._waiters
         self._payloads, self._fields, self._waiters = [], [], []
 
-        def answer(is_synced: bool) -> None:
+        def answer(synced: Batch | None) -> None:
             cancel()
             while waiters:
-                waiters.pop().switch(is_synced)
+                waiters.pop().switch(synced)
 
-        cancel = self._module.clock.call_later(_WAIT_FOR_DISK, lambda: answer(False))
+        cancel = self._module.clock.call_later(_WAIT_FOR_DISK, lambda: answer(None))
         receipt = Receipt(self._module)
-        receipt.when_settled(lambda: gevent.get_hub().loop.run_callback(answer, True))
         batch = Batch.of(payloads, receipt).with_envelope(own=dict(enumerate(fields)))
+        receipt.when_settled(lambda: gevent.get_hub().loop.run_callback(answer, batch))
         self._module.receive(self._port, batch)

@@ -1,27 +1,33 @@
+from contextlib import ExitStack
 from functools import lru_cache
 from http import HTTPStatus
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple
 from urllib.parse import parse_qsl, unquote
 
-from gevent import ssl
 from gevent.event import Event as Signal
-from msgspec import Meta
+from gevent.lock import BoundedSemaphore
 
-from wishbone.actor.arguments import Bytes, Doc, Seconds
+from wishbone.actor.arguments import Bytes, Doc, Period, Port
 from wishbone.actor.config import ActorConfig
-from wishbone.actor.errors import ArgumentError, unknown
+from wishbone.actor.envelope import check_native
+from wishbone.actor.errors import ArgumentError, FieldError, unknown
 from wishbone.actor.ports import Output, Outputs
 from wishbone.actor.secrets import SECRET_NAME
 from wishbone.module.input.base import InputModule
 from wishbone.module.input.http.auth import Auth
 from wishbone.module.input.http.body import inflated, payloads_of
-from wishbone.module.input.http.connection import Refusal, Request
 from wishbone.module.input.http.intake import Intake
-from wishbone.module.input.http.server import Server
 from wishbone.protocol.base import MAX_ITEM_BYTES
+from wishbone.protocol.plain import PlainDecoder
+from wishbone.transport.http_connection import Refusal, Request, response
+from wishbone.transport.http_server import Server
+from wishbone.transport.tls import server_context
+
+# A small compressed body can be a large one, so these take turns.
+_LARGE_BODIES_AT_ONCE = 2
 
 
-class _Endpoint(NamedTuple):
+class Endpoint(NamedTuple):
     path: str
     auth: Auth | None
     intake: Intake
@@ -44,30 +50,39 @@ class Http(InputModule):
     | 404, 405 | No such queue is routed; a method that is not in `methods` |
     | 408, 413, 431 | Too slow; a body or headers too large |
     | 503 | The journal is full or cannot be written. `Retry-After` says when to come back. |
+
+    ```yaml
+    module: input.http
+    protocol: json
+    arguments:
+      port: ${PORT}
+      auth:
+        /: {token: "${API_TOKEN}"}
+    ```
     """
 
     branches = Outputs("The events sent to the path of that name.")
 
-    default_protocol = "plain"
+    default_protocol: ClassVar[str | None] = "plain"
 
     def __init__(
         self,
         actor_config: ActorConfig,
         address: Annotated[str, Doc("Where to listen; `0.0.0.0` is everywhere.")] = "127.0.0.1",
-        port: Annotated[int, Meta(ge=0, le=65535), Doc("With 0, a free port is chosen and logged.")] = 19283,
+        port: Annotated[Port, Doc("With 0, a free port is chosen and logged.")] = 19283,
         auth: Annotated[
             dict[str, Auth | None],
             Doc("By path, what a sender must show. `*` is every other path, and `{}` leaves one open."),
         ] = {},
         ssl_cert: Annotated[str | None, Doc("A PEM file with the certificate chain, which turns TLS on.")] = None,
         ssl_key: Annotated[str | None, Doc("A PEM file with its key, if that is not in the first.")] = None,
-        methods: Annotated[list[str], Doc("The methods to take. A request without a body gives an empty text.")] = [
+        methods: Annotated[list[str], Doc("The methods to take. A GET, or an empty text, gives an empty text.")] = [
             "POST",
             "PUT",
         ],
         split_lists: Annotated[bool, Doc("Make an event of each item of a body that is one list.")] = True,
         max_bytes: Annotated[Bytes, Doc("The largest body, before and after decompressing.")] = MAX_ITEM_BYTES,
-        timeout: Annotated[Seconds, Doc("How long a request may take to arrive, plus a second for each 16 KiB.")] = 10,
+        timeout: Annotated[Period, Doc("How long a request may take to arrive, plus a second for each 16 KiB.")] = 10,
         **common: Any,
     ) -> None:
         super().__init__(actor_config, **common)
@@ -76,9 +91,8 @@ class Http(InputModule):
                 raise ArgumentError(mistake, "auth", path)
         if ssl_key and not ssl_cert:
             raise ArgumentError("ssl_key needs ssl_cert", "ssl_key")
-        if not timeout:
-            raise ArgumentError("timeout must be above 0", "timeout")
-        self._address, self.listening_port = address, port
+        self._large_bodies = BoundedSemaphore(_LARGE_BODIES_AT_ONCE)
+        self._address = address, port
         self._certificate = ssl_cert, ssl_key
         self._auth = auth
         self._methods = [method.upper() for method in methods]
@@ -87,7 +101,7 @@ class Http(InputModule):
         self._is_secret = lru_cache(1024)(
             lambda name: name in self._signature_headers or bool(SECRET_NAME.search(name))
         )
-        self._endpoints: dict[str, _Endpoint] = {}
+        self._endpoints: dict[str, Endpoint] = {}
         self._server = Server(self, self._admit, self._accept, timeout=timeout, max_bytes=max_bytes)
 
     def _routed_paths(self) -> dict[str, Output]:
@@ -97,6 +111,7 @@ class Http(InputModule):
     def check_routes(self) -> None:
         # A slip of the pen must not leave a path open.
         paths = self._routed_paths()
+        self.check_journaled_routes(paths.values())
         for path in self._auth.keys() - {*paths, "*"}:
             raise ArgumentError(f"auth: {unknown('path', path, paths)}", "auth", path)
         for path in paths.keys() - self._auth.keys() if self._auth and "*" not in self._auth else ():
@@ -105,13 +120,8 @@ class Http(InputModule):
     def start(self) -> None:
         self.stage.store.claim()
         for path, port in self._routed_paths().items():
-            self._endpoints[path] = _Endpoint(path, self._auth.get(path, self._auth.get("*")), Intake(self, port))
-        tls = None
-        if self._certificate[0]:
-            tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            tls.load_cert_chain(self._certificate[0], self._certificate[1], password="")
-        self.listening_port = self._server.listen(self._address, self.listening_port, tls)
-        self.log.info(f"Listening on http{'s' if tls else ''}://{self._address}:{self.listening_port}")
+            self._endpoints[path] = Endpoint(path, self._auth.get(path, self._auth.get("*")), Intake(self, port))
+        self._server.listen(*self._address, server_context(*self._certificate))
 
     def run(self) -> None:
         self._server.start()
@@ -123,7 +133,7 @@ class Http(InputModule):
     def stop(self) -> None:
         self._server.abandon()
 
-    def _admit(self, request: Request) -> _Endpoint:
+    def _admit(self, request: Request) -> Endpoint:
         target = request.target.decode(errors="replace")
         endpoint = self._endpoints.get(target) or self._endpoints.get(_path_of(target))
         if endpoint is None:
@@ -132,36 +142,59 @@ class Http(InputModule):
             raise Refusal(
                 HTTPStatus.METHOD_NOT_ALLOWED, f"use {' or '.join(self._methods)}", allow=", ".join(self._methods)
             )
-        if endpoint.auth and not endpoint.auth.admits(request.headers):
-            raise Refusal(
-                HTTPStatus.UNAUTHORIZED, "credentials are missing or wrong", www_authenticate=endpoint.auth.challenge
-            )
+        if endpoint.auth:
+            endpoint.auth.check(request.headers)
         return endpoint
 
-    def _accept(self, request: Request) -> int:
+    def _accept(self, request: Request) -> bytes:
         endpoint, headers, body = request.endpoint, request.headers, b"".join(request.body)
         request.body.clear()
         if endpoint.auth and not endpoint.auth.has_signed(headers, body):
             raise Refusal(HTTPStatus.UNAUTHORIZED, "the signature is wrong")
-        if "content-encoding" in headers:
-            body = inflated(body, headers["content-encoding"], self._server.check_size, self.actor.share_loop)
-        splits_list = self._splits_lists and "ndjson" not in headers.get("content-type", "")
-        payloads = payloads_of(body, self.decoder, self.actor.share_loop, splits_list=splits_list) if body else [""]
+        if "content-encoding" not in headers:
+            return self._take(request, body)
+        with ExitStack() as turn:
+            body = inflated(
+                body, headers["content-encoding"], self._server, lambda: turn.enter_context(self._large_bodies)
+            )
+            return self._take(request, body)
+
+    def _take(self, request: Request, body: bytes) -> bytes:
+        if payloads := self._payloads(request, body):
+            note = {
+                "method": request.method,
+                "path": request.endpoint.path,
+                "peer": request.peer,
+                "headers": self._without_secrets(request.headers),
+                "query": self._query(request),
+            }
+            request.endpoint.intake.accept(payloads, note)
+        return _accepted(len(payloads), request.keeps_alive)
+
+    def _payloads(self, request: Request, body: bytes) -> list[Any]:
+        if not body and (request.method == "GET" or isinstance(self.decoder, PlainDecoder)):
+            return [""]
+        splits_list = self._splits_lists and "ndjson" not in request.headers.get("content-type", "")
+        payloads = payloads_of(body, self.decoder, self._server, splits_list=splits_list)
+        try:
+            for payload in payloads if self.takes_native else ():
+                check_native(payload)
+        except FieldError as error:
+            raise Refusal(HTTPStatus.BAD_REQUEST, str(error)) from None
+        return payloads
+
+    def _query(self, request: Request) -> dict[str, str]:
         query = request.target.partition(b"?")[2]
-        note = {
-            "method": request.method,
-            "path": endpoint.path,
-            "peer": request.peer,
-            "headers": self._without_secrets(headers),
-            "query": self._without_secrets(dict(parse_qsl(query.decode(errors="replace"), True))) if query else {},
-        }
-        if payloads:
-            endpoint.intake.accept(payloads, note)
-        return len(payloads)
+        return self._without_secrets(dict(parse_qsl(query.decode(errors="replace"), True))) if query else {}
 
     def _without_secrets(self, values: dict[str, str]) -> dict[str, str]:
         is_secret = self._is_secret
         return {name: value for name, value in values.items() if not is_secret(name)}
+
+
+@lru_cache(maxsize=256)
+def _accepted(count: int, keeps_alive: bool) -> bytes:
+    return response(b'{"accepted":%d}\n' % count, "application/json", keeps_alive)
 
 
 def _path_of(target: str) -> str:

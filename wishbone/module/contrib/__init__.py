@@ -1,0 +1,1 @@
+"""The add-ons of Wishbone 3: their names and arguments, on our own modules."""

@@ -1,0 +1,97 @@
+"""When an input acts: at intervals, or by a cron expression."""
+
+import calendar
+import re
+from collections.abc import Iterator
+from datetime import date, datetime, timedelta
+from typing import Annotated
+
+from wishbone.actor.arguments import Doc, Timezone, to_zone
+from wishbone.actor.clock import Clock
+from wishbone.actor.errors import ArgumentError
+
+Cron = Annotated[str | None, Doc("Instead of an interval, a schedule as `input.cron` takes.")]
+Zone = Annotated[Timezone | None, Doc("The schedule's time zone. By default, this machine's.")]
+
+_NAMED = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
+# The wall clock may be set while we wait.
+_LONGEST_SLEEP = 60
+
+
+def sleep_until(clock: Clock, epoch: float) -> None:
+    while (remaining := epoch - clock.time()) > 0:
+        clock.sleep(min(remaining, _LONGEST_SLEEP))
+
+
+def every(clock: Clock, interval: float) -> Iterator[None]:
+    """Yield at once and then on the beat. Beats that pass while the caller is busy are left out."""
+    start, beat = clock.monotonic(), 0
+    while True:
+        yield
+        beat = max(beat + 1, int((clock.monotonic() - start) // interval) + 1)
+        clock.sleep(start + beat * interval - clock.monotonic())
+
+
+def ticks(clock: Clock, interval: float | None, cron: str | None, timezone: str | None) -> Iterator[object]:
+    """Check a schedule, and return its ticks. With neither an interval nor a cron, there is one."""
+    if cron is None:
+        return iter([None]) if interval is None else every(clock, interval)
+    if interval is not None:
+        raise ArgumentError("give either interval or cron", "cron")
+    return CronSchedule(clock, cron, timezone).ticks()
+
+
+class CronSchedule:
+    def __init__(self, clock: Clock, expression: str, timezone: str | None) -> None:
+        from cronsim import CronSimError
+
+        self._clock = clock
+        self._zone = to_zone(timezone)
+        fields = _NAMED.get(expression.strip().lower(), expression).replace("?", "*").split()
+        # cronsim lacks `15W`, the weekday nearest to a day, so we pick those among all days.
+        nearest = re.fullmatch(r"([1-9]|[12]\d|3[01])W", fields[-3].upper()) if len(fields) > 2 else None
+        self._nearest_to = int(nearest[1]) if nearest else None
+        self._expression = " ".join([*fields[:-3], "*", *fields[-2:]] if nearest else fields)
+        try:
+            self._slot_after(clock.time())
+        except (CronSimError, StopIteration) as error:
+            raise ArgumentError(
+                f"bad cron expression {expression!r}: {str(error).lower() or 'it never matches'}", "cron"
+            ) from None
+
+    def ticks(self) -> Iterator[float]:
+        slot = self._clock.time()
+        while True:
+            slot = self._slot_after(max(slot, self._clock.time()))
+            sleep_until(self._clock, slot)
+            yield slot
+
+    def _slot_after(self, epoch: float) -> float:
+        from cronsim import CronSim
+
+        after = datetime.fromtimestamp(epoch, self._zone)
+        for _ in range(4000):
+            slot = next(CronSim(self._expression, after))
+            is_right_day = self._nearest_to is None or slot.date() == _nearest_weekday(slot.date(), self._nearest_to)
+            # In the repeated hour of autumn, the slot that comes next on the dial may be past.
+            if is_right_day and slot.timestamp() > epoch:
+                return slot.timestamp()
+            after = slot if is_right_day else slot.replace(hour=23, minute=59, second=59)
+        raise StopIteration
+
+
+def _nearest_weekday(in_month: date, day: int) -> date | None:
+    length = calendar.monthrange(in_month.year, in_month.month)[1]
+    if day > length:
+        return None
+    wanted = in_month.replace(day=day)
+    shift = {calendar.SATURDAY: -1 if day > 1 else 2, calendar.SUNDAY: 1 if day < length else -2}
+    return wanted + timedelta(shift.get(wanted.weekday(), 0))

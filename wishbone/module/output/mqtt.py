@@ -1,0 +1,85 @@
+from contextlib import suppress
+from typing import Annotated, Any, Literal
+
+from wishbone.actor.arguments import Doc, PerEvent, Period
+from wishbone.actor.batch import Batch
+from wishbone.actor.config import ActorConfig
+from wishbone.actor.errors import Retry, Undeliverable
+from wishbone.module.output.base import OutputModule
+from wishbone.transport.mqtt import Session
+
+
+class Mqtt(OutputModule):
+    """Publish events to an MQTT broker. With QoS 1, an event is delivered when the broker has acknowledged it.
+
+    ```yaml
+    module: output.mqtt
+    protocol: json
+    arguments: {url: "${MQTT_URL}", topic: "sensors/{{ data.host }}"}
+    ```
+    """
+
+    batch_size = 1000
+
+    def __init__(
+        self,
+        actor_config: ActorConfig,
+        url: Annotated[str, Doc("`mqtt://user:password@host:port`, or `mqtts://`.")],
+        topic: Annotated[
+            PerEvent[str], Doc("The topic. A value from the event stays one level of it, unless it ends in `| safe`.")
+        ],
+        qos: Annotated[Literal[0, 1], Doc("With 0, an event is delivered when it is written.")] = 1,
+        retain: Annotated[bool, Doc("Have the broker keep the last message for new subscribers.")] = False,
+        client_id: Annotated[str, Doc("By default, the broker picks one.")] = "",
+        keepalive: Annotated[Period, Doc("How soon a dead connection is noticed.")] = 60,
+        timeout: Annotated[Period, Doc("How long connecting, or publishing a batch, may take.")] = 30,
+        ca_file: Annotated[str | None, Doc("A PEM file of authorities to trust instead of the system's.")] = None,
+        **common: Any,
+    ) -> None:
+        super().__init__(actor_config, **common)
+        is_whole_topic = topic.count("{{") == 1 and topic.startswith("{{") and topic.endswith("}}")
+        self._topic = self.template(topic, "topic", as_text=True, escape=None if is_whole_topic else _level)
+        self._session = Session(url, ca_file, timeout, keepalive)
+        self._qos, self._retains, self._client_id = qos, retain, client_id
+        self._unconfirmed = 0
+        self._keep_alive = self.timer(self._pump)
+
+    def consume_batch(self, batch: Batch) -> None:
+        session = self._session
+        topics = batch.compute(_checked, self._topic.render_batch(batch))
+        outgoing = batch.set_each("data", list(zip(topics, self.encode_messages(batch), strict=True))).healthy()
+        self._pump()
+        if not session.client:
+            session.connect(self._client_id, is_clean=True, on_publish=self._on_publish)
+        self._unconfirmed = len(outgoing)
+        for topic, message in outgoing.payloads:
+            session.client.publish(topic, message, self._qos, self._retains)
+        session.pump_until(lambda: not self._unconfirmed)
+        self._keep_alive.start(session.keepalive / 2)
+
+    def stop(self) -> None:
+        self._session.close()
+
+    def _pump(self) -> None:
+        """Keep an idle connection alive, or notice that it is gone."""
+        if self._session.client:
+            with suppress(Retry):
+                self._session.pump(0)
+                self._keep_alive.start(self._session.keepalive / 2)
+
+    def _on_publish(self, *_: object) -> None:
+        self._session.packets += 1
+        self._unconfirmed -= 1
+
+
+def _level(value: Any) -> str:
+    if "/" in (text := str(value)):
+        raise Undeliverable(f"{text!r:.80} would add levels to the topic")
+    return text
+
+
+def _checked(topic: str) -> str:
+    """A broker hangs up on a bad topic, and the retry would bring it again."""
+    if not topic.isprintable() or "+" in topic or "#" in topic or not 0 < len(topic.encode()) < 65536:
+        raise Undeliverable(f"{topic!r:.80} is not a topic to publish to")
+    return topic

@@ -1,0 +1,1 @@
+"""Clients and servers of other systems, each shared by the modules that need it."""

@@ -1,0 +1,38 @@
+"""Connections to Redis, through redis-py."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from wishbone.actor.errors import Retry
+from wishbone.transport.extras import require
+from wishbone.transport.urls import parse_url
+
+
+class Server:
+    """redis-py drops a connection whose call was interrupted, so no call reads another's reply."""
+
+    def __init__(self, url: str, ca_file: str | None, timeout: float) -> None:
+        self.library = require("redis", "redis")
+        self.address = address = parse_url(url, "redis", 6379, 6379)
+        self.client: Any = self.library.Redis(
+            address.host,
+            address.port,
+            db=int(address.path or 0),
+            username=address.username or None,
+            password=address.password,
+            ssl=address.is_tls,
+            ssl_ca_certs=ca_file,
+            socket_timeout=timeout,
+            socket_connect_timeout=timeout,
+            # Retrying is the router's job.
+            retry=self.library.retry.Retry(self.library.backoff.NoBackoff(), 0),
+            protocol=2,
+        )
+
+    @contextmanager
+    def guard(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, self.library.RedisError) as error:
+            raise Retry(f"{self.address}: {error}") from None

@@ -1,0 +1,144 @@
+"""One connection to a database, through SQLAlchemy, in a thread of its own."""
+
+import json
+import math
+import sqlite3
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import date, time
+from decimal import Decimal
+from typing import Annotated, Any, TypeVar
+
+import gevent
+from gevent.threadpool import ThreadPool
+
+from wishbone.actor.arguments import Doc, Period
+from wishbone.actor.errors import ArgumentError, Retry, Undeliverable
+from wishbone.actor.threads import in_thread
+from wishbone.transport.extras import require
+
+T = TypeVar("T")
+
+Url = Annotated[str, Doc("A SQLAlchemy URL, such as `postgresql://user:password@host/name` or `sqlite:///file.db`.")]
+Setup = Annotated[list[str], Doc("Statements to run on connecting, such as `CREATE TABLE IF NOT EXISTS`.")]
+Timeout = Annotated[Period, Doc("How long connecting, or a statement, may take.")]
+
+_SQLITE_PASSING = {
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_LOCKED,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_READONLY,
+}
+# PostgreSQL's class of errors for a limit that a value exceeds, such as an index entry's size.
+_POSTGRES_TOO_LARGE = "54"
+# We wait a little longer than the server, so that it is the one to give up.
+_GRACE = 2
+
+
+class BadRow(Undeliverable):
+    """The database refused a statement because of the values in it."""
+
+
+class Database:
+    def __init__(self, url: str, setup: list[str], timeout: float) -> None:
+        self.library = alchemy = require("sqlalchemy", "sql")
+        try:
+            parsed = alchemy.make_url(url)
+        except (alchemy.exc.ArgumentError, ValueError):
+            raise ArgumentError("this is not a SQLAlchemy URL such as sqlite:///file.db", "url") from None
+        if parsed.drivername in ("postgres", "postgresql"):
+            parsed = parsed.set(drivername="postgresql+psycopg")
+        self.dialect = parsed.get_backend_name()
+        self.name = f"{self.dialect} {parsed.host or ''}{'/' * bool(parsed.host)}{parsed.database or ''}"
+        limits = {"sqlite": {"timeout": timeout}, "postgresql": {"connect_timeout": max(math.ceil(timeout), 2)}}
+        try:
+            self._engine = alchemy.create_engine(
+                parsed, poolclass=alchemy.NullPool, connect_args=limits.get(self.dialect, {}), hide_parameters=True
+            )
+        except ImportError as error:
+            hint = "pip install '.[postgresql]'" if error.name == "psycopg" else f"pip install {error.name}"
+            raise ArgumentError(f"this needs the package {error.name}; run: {hint}", "url") from None
+        except alchemy.exc.ArgumentError as error:
+            raise ArgumentError(str(error).splitlines()[0], "url") from None
+        own_setup = [f"SET statement_timeout = {int(timeout * 1000)}"] if self.dialect == "postgresql" else []
+        self._setup = own_setup + setup
+        self._timeout = timeout
+        self._worker: _Worker | None = None
+
+    def run(self, work: Callable[[Any], T]) -> T:
+        """Call `work(connection)` in a transaction. Raise Retry, BadRow or Undeliverable."""
+        worker = self._worker = self._worker or _Worker()
+        try:
+            with gevent.Timeout(self._timeout + _GRACE, Retry(f"{self.name}: no answer in time")):
+                return in_thread(lambda: self._in_transaction(worker, work), pool=worker.thread)
+        except (Retry, gevent.GreenletExit):
+            self.close()
+            raise
+
+    def close(self) -> None:
+        """The thread may be stuck, so leave it to close its connection and end by itself."""
+        if worker := self._worker:
+            self._worker = None
+            gevent.spawn(worker.finish).join(0.1)
+
+    def bindable(self, value: Any) -> Any:
+        """Return a value in a form that the driver takes."""
+        if isinstance(value, dict | list):
+            return json.dumps(value, ensure_ascii=False, allow_nan=False, default=str)
+        if self.dialect == "sqlite" and isinstance(value, date | time | Decimal):
+            return str(value)
+        return value
+
+    def _in_transaction(self, worker: "_Worker", work: Callable[[Any], T]) -> T:
+        errors = self.library.exc
+        try:
+            worker.connection = worker.connection or self._connect()
+            with worker.connection.begin():
+                return work(worker.connection)
+        except errors.DBAPIError as error:
+            raise self._sorted_out(error, is_connected=worker.connection is not None) from None
+        except (errors.StatementError, OverflowError, UnicodeError) as error:
+            raise BadRow(f"{self.name}: {getattr(error, 'orig', error)}") from None
+        except errors.NoSuchTableError as error:
+            raise Undeliverable(f"{self.name}: there is no table {error}") from None
+
+    def _connect(self) -> Any:
+        connection = self._engine.connect()
+        try:
+            for statement in self._setup:
+                connection.exec_driver_sql(statement, execution_options={"no_parameters": True})
+            connection.commit()
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def _sorted_out(self, error: Any, *, is_connected: bool) -> Exception:
+        errors, cause = self.library.exc, error.orig
+        message = f"{self.name}: {' '.join(str(cause).split())[:500]}"
+        state = getattr(cause, "sqlstate", None) or ""
+        if isinstance(cause, sqlite3.Error):
+            is_passing = getattr(cause, "sqlite_errorcode", 0) & 0xFF in _SQLITE_PASSING
+            is_about_values = not isinstance(error, errors.OperationalError)
+        else:
+            is_passing = isinstance(error, errors.OperationalError | errors.InterfaceError) and not state.startswith(
+                _POSTGRES_TOO_LARGE
+            )
+            # Of the errors in a statement's text, only a type that does not fit depends on the values.
+            is_about_values = not state.startswith("42") or state == "42804"
+        if is_passing or error.connection_invalidated:
+            return Retry(message)
+        return BadRow(message) if is_about_values and is_connected else Undeliverable(message)
+
+
+class _Worker:
+    def __init__(self) -> None:
+        self.thread = ThreadPool(1)
+        self.connection: Any = None
+
+    def finish(self) -> None:
+        with suppress(Exception):
+            in_thread(lambda: self.connection and self.connection.close(), pool=self.thread)
+        self.thread.kill()
