@@ -10,7 +10,7 @@ from wishbone.actor.arguments import to_bytes, to_seconds
 from wishbone.actor.errors import WishboneError
 from wishbone.cli.failed import failed
 from wishbone.cli.options import config_option, state_dir_option
-from wishbone.cli.running import run_in_foreground
+from wishbone.cli.running import run_until_done
 from wishbone.config.bootstrap import load
 from wishbone.config.components import ComponentError
 from wishbone.config.problems import ConfigError
@@ -23,6 +23,10 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
+        except click.NoSuchOption as error:
+            if error.option_name == "--nofork":
+                raise click.UsageError("There is no --nofork; the foreground is the default.") from None
+            raise
         except WishboneError as error:
             click.echo(error, err=True)
             sys.exit(_EXIT_USAGE if isinstance(error, ConfigError | ComponentError) else _EXIT_FAULT)
@@ -33,6 +37,10 @@ def _interval(text: str) -> float:
         raise ValueError("must be above 0")
     return seconds
 
+
+_pid_option = click.option(
+    "--pid", default="wishbone.pid", metavar="FILE", help="The pid file of a router in the background."
+)
 
 _RUN_OPTIONS = (
     config_option,
@@ -51,6 +59,7 @@ _RUN_OPTIONS = (
     click.option(
         "--failed-quota", type=to_bytes, default="1GB", metavar="SIZE", help="The most disk for failed events."
     ),
+    click.option("--profile", is_flag=True, help="At the end, print the time that each module took."),
     click.option("--nocolor", is_flag=True, help="Print logs without color on a terminal too."),
 )
 
@@ -61,9 +70,18 @@ def _run_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def _run(config: str, nocolor: bool, *, shows_queues: bool, **settings: Any) -> None:
+def _run(
+    config: str,
+    nocolor: bool,
+    profile: bool,
+    *,
+    shows_queues: bool,
+    on_start: Callable[[], None] | None = None,
+    **settings: Any,
+) -> None:
     router = Router(load(config), color=sys.stderr.isatty() and not nocolor, **settings)
-    report = run_in_foreground(router, settings["frequency"] if shows_queues else None)
+    table_interval = settings["frequency"] if shows_queues else None
+    report = run_until_done(router, table_interval, profiles=profile, on_start=on_start)
     sys.exit(0 if report.ok else _EXIT_FAULT)
 
 
@@ -78,9 +96,30 @@ cli.add_command(failed)
 
 @cli.command()
 @_run_options
-def start(**options: Any) -> None:
+@click.option("--fork", is_flag=True, help="Go into the background once started, and log to syslog.")
+@_pid_option
+@click.option("--syslog", metavar="ADDRESS", help="Log to this syslog: `host:port`, or the path of a socket.")
+def start(fork: bool, pid: str, syslog: str | None, **options: Any) -> None:
     """Run a pipeline until its inputs end or it is stopped."""
-    _run(shows_queues=False, **options)
+    if not fork:
+        _run(shows_queues=False, syslog=syslog, **options)
+    from wishbone.cli.daemon import Daemon
+
+    daemon = Daemon(pid)
+    daemon.fork()
+    try:
+        _run(shows_queues=False, on_start=daemon.detach, syslog=syslog or "", **options)
+    finally:
+        daemon.remove_pid_file()
+
+
+@cli.command()
+@_pid_option
+def stop(pid: str) -> None:
+    """Stop a router that was started with --fork, and wait for it."""
+    from wishbone.cli import daemon
+
+    daemon.stop(pid)
 
 
 @cli.command()

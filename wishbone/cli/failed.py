@@ -15,11 +15,16 @@ import msgspec
 
 from wishbone.actor.errors import WishboneError, unknown
 from wishbone.actor.log import printable
+from wishbone.actor.module import ProcessModule
+from wishbone.actor.ports import Input
 from wishbone.cli.options import config_option, state_dir_option
-from wishbone.cli.running import run_in_foreground
+from wishbone.cli.running import run_until_done
+from wishbone.config.blueprint import Blueprint
 from wishbone.config.bootstrap import load
+from wishbone.config.components import find
 from wishbone.config.problems import ConfigError
 from wishbone.router.router import Router
+from wishbone.router.wiring import check_port
 from wishbone.state.codec import Damaged
 from wishbone.state.database import connect, noticing_damage
 from wishbone.state.failed import Failed, Selection
@@ -115,13 +120,15 @@ def replay(as_json: bool, to: str | None, run: bool, **selector: Any) -> None:
     with kept.selection() as selection:
         for gone in ({module} if to else selection.modules()) - kept.blueprint.modules.keys():
             raise click.UsageError(f"{unknown('module', gone, kept.blueprint.modules)} (--to names another queue)")
+        if to:
+            _check_queue(kept.blueprint, module, queue)
         count = selection.replay(module or None, queue or None)
     is_running = kept.folder.ring()
     when = "" if is_running or run or not count else " They go through at the next start, or now with --run."
     click.echo(_json({"replayed": count, "running": is_running}) if as_json else f"Put back {count:,} event(s).{when}")
     if run and not is_running:
         router = Router(kept.blueprint, state_dir=kept.folder.path, run_inputs=False, color=sys.stderr.isatty())
-        sys.exit(0 if run_in_foreground(router).ok else 1)
+        sys.exit(0 if run_until_done(router).ok else 1)
 
 
 @failed.command()
@@ -133,6 +140,13 @@ def purge(as_json: bool, **selector: Any) -> None:
         count = selection.purge()
     kept.folder.ring()
     click.echo(_json({"purged": count}) if as_json else f"Deleted {count:,} event(s).")
+
+
+def _check_queue(blueprint: Blueprint, module: str, queue: str) -> None:
+    entry = blueprint.modules[module]
+    component = entry and find(entry.module, "wishbone.module", os.path.dirname(blueprint.root.file))
+    if mistake := check_port(component if isinstance(component, type) else ProcessModule, module, queue, Input):
+        raise click.UsageError(mistake)
 
 
 def _summary(one: Failed) -> dict[str, Any]:

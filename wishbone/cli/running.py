@@ -1,14 +1,16 @@
-"""Runs a router in the foreground: signals, the display, and the last words."""
+"""Runs a router as the whole process: signals, the display, and the last words."""
 
 import os
 import resource
 import signal
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
 import click
 import gevent
 
+from wishbone.cli.profile import Profile
 from wishbone.router.router import Report, Router
 
 # A read that is over sooner needs no progress bar.
@@ -16,23 +18,36 @@ _PROGRESS_AFTER = 0.5
 _DESCRIPTORS = 10_000
 
 
-def run_in_foreground(router: Router, table_interval: float | None = None) -> Report:
+def run_until_done(
+    router: Router,
+    table_interval: float | None = None,
+    *,
+    profiles: bool = False,
+    on_start: Callable[[], None] | None = None,
+) -> Report:
+    """With `on_start`, the router is in the background, and its last words go to the log."""
     for number in signal.SIGINT, signal.SIGTERM:
         gevent.signal_handler(number, router.ask_to_stop)
     # A listener needs a descriptor for each client, and the usual soft limit is low.
     with suppress(ValueError, OSError):
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _DESCRIPTORS)), hard))
+    profile = Profile() if profiles else None
     router.start()
-    router.log.info(f"Instance started in foreground with pid {os.getpid()}")
+    router.log.info(f"Instance started in {'background' if on_start else 'foreground'} with pid {os.getpid()}")
+    if on_start:
+        on_start()
     with ExitStack() as displays:
         if table_interval:
             _display(displays, router, table_interval)
         elif sys.stderr.isatty():
             displays.callback(gevent.spawn_later(_PROGRESS_AFTER, _display, displays, router, None).kill)
         report = router.wait()
+    lines = [*(profile.table(router).splitlines() if profile else ()), *_last_words(router, report)]
+    for line in lines if on_start else ():
+        (router.log.notice if report.ok else router.log.error)(line)
     with suppress(OSError):
-        click.echo("\n".join(_last_words(router, report)), err=True)
+        click.echo("\n".join(lines), err=True)
     return report
 
 

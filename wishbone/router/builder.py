@@ -19,7 +19,6 @@ from wishbone.config.problems import Place, Problem
 from wishbone.config.signature import signature_of
 from wishbone.function.module import ModuleFunction
 from wishbone.function.template import DEFAULT_FUNCTIONS
-from wishbone.module.input.base import InputModule
 from wishbone.module.process.function import Function
 from wishbone.protocol.base import Decoder, Encoder
 
@@ -35,7 +34,7 @@ class Builder:
         self._folder = os.path.dirname(os.path.abspath(blueprint.root.file)) if blueprint.root.file else os.getcwd()
         self._module_functions: dict[str, ModuleFunction | None] = {}
         self.secrets = Secrets()
-        self.templates = Templates(self._template_functions())
+        self.templates = Templates(self._template_functions(), self._folder)
 
     def build_modules(self, stage: Stage) -> None:
         for name, entry in self._blueprint.module_functions.items():
@@ -95,13 +94,11 @@ class Builder:
         return module if len(self.problems) == problems_before else None
 
     def _protocol(self, name: str | None, module_class: type[Module], place: Place) -> Any:
-        base: type
-        if issubclass(module_class, InputModule):
-            name, prefix, base = name or module_class.default_protocol, "wishbone.protocol.decode", Decoder
-        else:
-            name, prefix, base = name if module_class.delivers else None, "wishbone.protocol.encode", Encoder
-        if name is None:
+        name = name or module_class.default_protocol
+        if name is None or module_class.protocol_kind is None:
             return None
+        prefix = f"wishbone.protocol.{module_class.protocol_kind}"
+        base = Decoder if module_class.protocol_kind == "decode" else Encoder
         if name not in self._blueprint.protocols:
             return self._make(self._find(name, prefix, place, base), {}, place)
         if not (entry := self._blueprint.protocols[name]):
@@ -138,8 +135,11 @@ class Builder:
             return None
         # Only modules and module functions, which are given something first, have templates.
         converter = Converter(self.templates if given else None)
-        converted = converter.arguments(arguments, signature_of(component, len(given)))
+        signature = signature_of(component, len(given))
+        converted = converter.arguments(arguments, signature)
         self.secrets.learn(converted)
+        if getattr(component, "takes_any_argument", False):
+            converted = {name: value for name, value in converted.items() if name in signature.parameters}
         try:
             if not converter.errors:
                 return (maker or component)(*given, **converted)

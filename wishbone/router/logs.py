@@ -1,6 +1,8 @@
 """The system modules that print logs."""
 
+import sys
 from contextlib import suppress
+from typing import Any
 
 from wishbone.actor.batch import Batch
 from wishbone.actor.config import ActorConfig
@@ -45,3 +47,6 @@ class Stderr(Module):
         # With stderr gone, there is nowhere left to say so.
         with suppress(OSError):
             write_console("stderr", "".join(f"{line}\n" for line in batch.payloads).encode(errors="backslashreplace"))
+
+    def write_now(self, record: dict[str, Any]) -> None:
+        print(format_record(record), file=sys.stderr)

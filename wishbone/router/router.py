@@ -1,6 +1,6 @@
 """A running pipeline."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any, NamedTuple, Self
 
 import gevent
@@ -13,7 +13,7 @@ from wishbone.actor.clock import CURRENT_CLOCK, Clock, wait_for_any
 from wishbone.actor.config import Stage
 from wishbone.actor.errors import WishboneError, describe, unknown
 from wishbone.actor.event import Event
-from wishbone.actor.log import Log
+from wishbone.actor.log import NOTICE, Log
 from wishbone.actor.module import Module
 from wishbone.actor.ports import Input
 from wishbone.actor.queue import Queue
@@ -65,6 +65,7 @@ class Router:
         loglevel: int = 6,
         identification: str = "wishbone",
         color: bool = False,
+        syslog: str | None = None,
         state_dir: str | None = None,
         from_start: bool = False,
         journal_quota: int = DEFAULT_QUOTA,
@@ -85,10 +86,11 @@ class Router:
             queue_size,
             identification,
             self.abort,
+            self._log_directly,
             self._flush_downstream,
         )
         builder.build_modules(self.stage)
-        system = system_modules(self.stage, loglevel, color)
+        system = system_modules(self.stage, loglevel, color, syslog)
         self.modules = builder.modules | system
         classes = builder.classes | {name: type(module) for name, module in system.items()}
         wiring = Wiring(self.modules, classes, builder.problems)
@@ -102,12 +104,14 @@ class Router:
         self._graph = Graph(list(self.modules.values()), wiring.routes)
         self.drain_timeout = drain_timeout
         self._frequency = frequency
+        self._loglevel = loglevel
         self._from_start = from_start
         self._runs_inputs = run_inputs
         self._started: list[Module] = []
         self._metrics: list[Metrics] = []
         self._runs: list[gevent.Greenlet[[], None]] = []
         self._feeds: dict[str, Queue] = {}
+        self._has_started = False
         self._fault: str | None = None
         self.stopping = Signal()
         self._deadline = Signal()
@@ -130,6 +134,7 @@ class Router:
             raise
         finally:
             CURRENT_CLOCK.reset(outer)
+        self._has_started = True
         for module in self._started:
             module.actor.start()
         self._metrics = [Metrics(module, self._frequency) for module in self._started if module.metrics_port.is_routed]
@@ -182,6 +187,8 @@ class Router:
 
     def wait(self) -> Report:
         """Return once the inputs have ended and the queues are empty, or the router was stopped."""
+        if not self._has_started:
+            return Report(self.books, False, "the router was not started", 0)
         if self._report is None:
             self._report = AsyncResult()
             gevent.spawn(self._finish).link(self._report)
@@ -196,6 +203,12 @@ class Router:
 
     def __exit__(self, *_: object) -> None:
         self.stop()
+
+    def _log_directly(self, record: dict[str, Any]) -> None:
+        if record["level"] <= min(self._loglevel, NOTICE):
+            with suppress(OSError, ValueError, WishboneError):
+                sink = self.modules.get("_logs_syslog") or self.modules["_logs_stdout"]
+                sink.write_now(record)  # type: ignore[attr-defined]
 
     def _flush_downstream(self, name: str) -> None:
         for module in self._graph.downstream(self.modules[name]):
@@ -218,6 +231,9 @@ class Router:
 
     def _empty(self) -> None:
         gevent.joinall(self._runs)
+        if self._runs_inputs and any(module.is_serving for module in self._started):
+            drain(self._graph, self.books, self.store)
+            self.stopping.wait()
         drain(self._graph, self.books, self.store)
 
     def _drain_by_deadline(self, emptying: "gevent.Greenlet[[], None]") -> None:

@@ -90,7 +90,5 @@ def check_port(module_class: type[Module], module_name: str, name: str, kind: ty
     takes_any = any(isinstance(group, PortGroup) and group.kind is kind for group in declared)
     if name in fixed or (takes_any and not (kind is Output and name.startswith("_"))):
         return None
-    known = [
-        other for other, port in fixed.items() if isinstance(port, kind) and (other in RESERVED or other[0] != "_")
-    ]
+    known = [other for other, port in fixed.items() if isinstance(port, kind) and other != "_undecoded"]
     return f"{module_name}: {unknown('queue', name, known)}"
