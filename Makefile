@@ -11,7 +11,7 @@ test: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto -rsfE
 
 benchmark: .venv/.benchmarks
 	$(BIN)/python benchmarks/run.py

@@ -1,6 +1,9 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
 
+import servers
 from endpoint import Endpoint
 from support import Cli
 
@@ -29,3 +32,40 @@ def cli():
 def endpoint():
     with Endpoint() as endpoint:
         yield endpoint
+
+
+def _server_fixtures(server_class):
+    """One private server for a worker's whole run, which each test finds running."""
+
+    @pytest.fixture(scope="session")
+    def started():
+        with server_class() as server:
+            yield server
+
+    @pytest.fixture
+    def running(request):
+        server = request.getfixturevalue(f"started_{server_class.__name__.lower()}")
+        server.start()
+        return server
+
+    return started, running
+
+
+started_redis, redis = _server_fixtures(servers.Redis)
+started_mosquitto, mosquitto = _server_fixtures(servers.Mosquitto)
+started_rabbitmq, rabbitmq = _server_fixtures(servers.RabbitMq)
+started_postgresql, postgresql = _server_fixtures(servers.PostgreSql)
+
+
+@pytest.fixture
+def smtp():
+    with servers.Smtp() as server:
+        yield server
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("WISHBONE_NO_SKIPS"):
+        report.outcome = "failed"
+    return report

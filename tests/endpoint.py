@@ -1,5 +1,6 @@
 """An HTTP server for outputs to send to, and a client for inputs."""
 
+import base64
 import http.client
 import json
 import ssl
@@ -72,6 +73,9 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(content)
 
+    def do_GET(self):
+        self.do_POST()
+
     def do_PUT(self):
         self.do_POST()
 
@@ -100,3 +104,7 @@ def make_certificate():
     server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     server.load_cert_chain("server.pem")
     return server, ssl.create_default_context(cafile="ca.pem")
+
+
+def basic(login):
+    return {"Authorization": "Basic " + base64.b64encode(login.encode()).decode()}

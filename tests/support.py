@@ -2,21 +2,26 @@
 
 import json
 import os
+import random
 import re
 import signal
+import socket
 import subprocess
 import sys
 import textwrap
 import time
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
 import gevent
+from hypothesis import strategies as st
 
-from wishbone import Blueprint, OutputModule, Router
+from wishbone import Blueprint, InputModule, OutputModule, Router
 
 ROOT = Path(__file__).parent.parent
 WISHBONE = str(Path(sys.executable).with_name("wishbone"))
+_CHANCE = random.SystemRandom()
 
 
 def wait_until(condition, seconds=30):
@@ -25,6 +30,17 @@ def wait_until(condition, seconds=30):
         assert time.monotonic() < deadline, "the condition never came true"
         gevent.sleep(0.005)
     return result
+
+
+def free_port():
+    """Return one below the range that the system hands out, so that it stays free while its server is down."""
+    while True:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port := _CHANCE.randrange(10_000, 32_000))):
+            return port
+
+
+def unique_name():
+    return f"test-{os.urandom(6).hex()}"
 
 
 def write(path, text):
@@ -67,8 +83,32 @@ def router_of(modules, routes=None, **settings):
     return Router(blueprint, **settings)
 
 
+def decode(decoder, content, cuts=()):
+    stream = decoder.stream()
+    edges = [0, *sorted(cut % (len(content) + 1) for cut in cuts), len(content)]
+    results = [stream.feed(content[start:end]) for start, end in pairwise(edges)] + [stream.finish()]
+    return [one for result in results for one in result.payloads], [one for result in results for one in result.rejects]
+
+
+cuts = st.lists(st.integers(0, 200), max_size=30)
+
+
 def assert_balanced(books):
     assert books.received + books.created == books.delivered + books.dropped.total() + books.failed + books.waiting
+
+
+class Numbers(InputModule):
+    """Emits numbers in batches, and notes which have settled."""
+
+    def __init__(self, actor_config, batches: int = 1, size: int = 1):
+        super().__init__(actor_config)
+        self.batches = [range(start, start + size) for start in range(0, batches * size, size)]
+        self.emitted, self.settled = 0, []
+
+    def run(self):
+        for batch in self.batches:
+            self.emitted += len(batch)
+            self.emit(list(batch), on_settled=lambda batch=batch: self.settled.extend(batch))
 
 
 class Sink(OutputModule):

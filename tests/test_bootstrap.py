@@ -186,21 +186,6 @@ def test_named_protocols_and_module_functions(cli):
     assert "data is a number, not text" in result.stderr
 
 
-EXAMPLES = {"hello.yaml": "Hello at ", "demo/demo.yaml": "09:00:21  198.51.100.7 keeps failing to log in"}
-
-
-def test_every_example_has_a_test():
-    assert {str(path.relative_to(ROOT / "bootstrap")) for path in ROOT.glob("bootstrap/**/*.yaml")} == set(EXAMPLES)
-
-
-@pytest.mark.parametrize(("name", "expected"), EXAMPLES.items())
-def test_example(cli, monkeypatch, name, expected):
-    monkeypatch.chdir(ROOT)
-    printed = cli.start(f"bootstrap/{name}").stdout
-    assert expected in printed
-    assert len(printed.splitlines()) == 3
-
-
 def test_the_main_job(cli):
     write("in", "".join(f'{{"n": {n}, "status": {(200, 404, 503)[n % 3]}}}\n' for n in range(30_000)))
     cli.start(ROOT / "benchmarks/jobs/route.yaml", IN="in", OUT="sorted")

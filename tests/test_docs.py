@@ -16,6 +16,8 @@ def blocks(language):
     return [
         pytest.param(block, id=f"{page.name}-{number}")
         for page in PAGES
+        # The examples of the reference are run by test_conformance.py.
+        if page.name != "reference.md"
         for number, block in enumerate(re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.S | re.M))
     ]
 

@@ -105,6 +105,10 @@ def test_events_of_a_module_that_is_gone_can_be_replayed_elsewhere(cli):
     cli.start(stdin=numbers(2), status=1)
     pipeline("renamed")
     assert "--to" in cli.run("failed", "replay", "--config", "bootstrap.yaml", status=2).stderr
+    assert (
+        "did you mean 'inbox'"
+        in cli.run("failed", "replay", "--to", "out.inbx", "--config", "bootstrap.yaml", status=2).stderr
+    )
     cli.failed("replay", "--to", "out.inbox", "--run")
     assert json_lines("out")[-1] == {"n": 1}
 
@@ -148,3 +152,10 @@ def test_whatever_an_event_holds_is_kept_and_shown(cli):
     )
     cli.start(stdin="x\n", status=1)
     assert cli.failed("list")[0]["data"] == {"[1, 2]": "nan", "o": "range(0, 2)", "s": "\\ud800\x1b"}
+
+
+def test_an_event_that_fails_round_a_loop_is_kept_once(cli):
+    write("step.py", STEP)
+    modules = {"in": module("input.stdin", "json"), "step": module("./step.py:step")}
+    cli.start(bootstrap(modules, ["in.outbox -> step.inbox", "step._failed -> step.inbox"]), stdin=numbers(2), status=1)
+    assert len(cli.failed("list")) == 1

@@ -1,25 +1,16 @@
 import json
-from itertools import pairwise
 
 import msgpack
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from support import cuts, decode
 from wishbone import WishboneError
 from wishbone.protocol.json import JsonDecoder, JsonEncoder
 from wishbone.protocol.msgpack import MsgpackDecoder, MsgpackEncoder
 from wishbone.protocol.plain import PlainDecoder, PlainEncoder
 
-
-def decode(decoder, content, cuts=()):
-    stream = decoder.stream()
-    edges = [0, *sorted(cut % (len(content) + 1) for cut in cuts), len(content)]
-    results = [stream.feed(content[start:end]) for start, end in pairwise(edges)] + [stream.finish()]
-    return [one for result in results for one in result.payloads], [one for result in results for one in result.rejects]
-
-
-cuts = st.lists(st.integers(0, 200), max_size=30)
 fragments = [
     b"\n",
     b"\r\n",

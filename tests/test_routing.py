@@ -9,23 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support import STALLED, Sink, assert_balanced, module, router_of, wait_until
-from wishbone import Event, Input, InputModule, Module, Output, ProcessModule
+from support import STALLED, Numbers, Sink, assert_balanced, module, router_of, wait_until
+from wishbone import Event, Input, Module, Output, ProcessModule
 from wishbone.testing import Harness, ManualClock, settle
-
-
-class Numbers(InputModule):
-    """Emits numbers in batches, and notes which have settled."""
-
-    def __init__(self, actor_config, batches: int = 1, size: int = 1):
-        super().__init__(actor_config)
-        self.batches = [range(start, start + size) for start in range(0, batches * size, size)]
-        self.emitted, self.settled = 0, []
-
-    def run(self):
-        for batch in self.batches:
-            self.emitted += len(batch)
-            self.emit(list(batch), on_settled=lambda batch=batch: self.settled.extend(batch))
 
 
 class Summing(ProcessModule):

@@ -83,6 +83,15 @@ def test_a_job_starts_over_if_asked_or_changed(cli, halfway, change):
     assert ("has changed" in stderr) == (change != "option")
 
 
+def test_what_a_job_left_is_set_aside_when_it_starts_over(cli, halfway):
+    halfway.stop()
+    job("./out")
+    again, stderr = run_again(cli)
+    assert again == list(range(LINES))
+    assert "that the last run left are now among the failed events" in stderr
+    assert cli.failed("list", "1", "--state-dir", "state")[0]["data"] == 70_000
+
+
 def test_a_second_router_is_refused(cli, halfway):
     result = cli.start("bootstrap.yaml", "--state-dir", "state", "--from-start", status=1)
     assert f"in use by the router with pid {halfway.pid}" in result.stderr
@@ -180,10 +189,11 @@ def passed(entry, *payloads):
 ACKNOWLEDGE = module("flow.acknowledge", ack_id="data")
 
 
-def test_counts_and_ids_survive_a_restart():
+def test_counts_and_ids_survive_a_restart(capfd):
     count = module("flow.count", conditions={"data": {"occurrence": 3, "window": "1h", "action": "pass"}})
     assert [passed(count, "a", {"b": 1}) for _ in range(3)] == [[], [], ["a", {"b": 1}]]
     assert [passed(ACKNOWLEDGE, *payloads) for payloads in ("ab", "bc")] == [["a", "b"], ["c"]]
+    assert "Resuming with 2 remembered key(s)" in capfd.readouterr().err
 
 
 def test_fresh_remembers_its_keys_and_its_alarms():
@@ -197,6 +207,15 @@ def test_fresh_remembers_its_keys_and_its_alarms():
             router.send("keyed.inbox", *second)
         notices.append(router.modules["sink"].data)
     assert notices == [["a silent"], ["b silent", "recovery"]]
+
+
+@pytest.mark.parametrize("before", [{}, {"key": "data", "expect": ["retired"]}])
+def test_fresh_forgets_keys_that_its_new_settings_do_not_mean(before):
+    for arguments in before, {"key": "data"}:
+        clock = ManualClock()
+        with keyed(module("flow.fresh", **arguments), routes=["keyed.timeout -> sink.inbox"], clock=clock) as router:
+            clock.advance(100)
+    assert router.modules["sink"].data == []
 
 
 def as_after_a_crash(router):

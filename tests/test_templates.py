@@ -99,7 +99,8 @@ def test_a_filter_cannot_change_data():
         ("{% if data %}", "endif"),
         ("{{ epoc() }}", "did you mean 'epoch'"),
         ("{{ data | uper if data }}", "did you mean 'upper'"),
-        ("{% include '/etc/hostname' %}", "cannot include"),
+        ("{% include data %}", "cannot come from the event"),
+        ("{% include 'absent.j2' %}", "no template file absent.j2"),
     ],
 )
 def test_a_bad_template_stops_the_start(template, message):

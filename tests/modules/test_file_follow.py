@@ -1,6 +1,7 @@
 import gzip
 import os
 import shutil
+import time
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -224,3 +225,48 @@ def test_more_files_than_can_stay_open():
             append(path, "second\n")
             os.rename(path, f"{path}.1")
         log.expect(*["second"] * 300)
+
+
+@pytest.mark.parametrize("pattern", ["logs/a.log", "logs/a.log*"])
+@pytest.mark.parametrize("is_compressed", [False, True])
+def test_several_rotations_while_the_router_is_down(pattern, is_compressed):
+    os.utime(write("logs/a.log.9", "ancient\n" * (pattern == "logs/a.log")), (1, 1))
+    write("logs/a.log", "one\n")
+    with tail(pattern) as log:
+        log.expect("one")
+    for number, line in (3, "two"), (2, "three"), (1, "four"):
+        append("logs/a.log", f"{line}\n")
+        os.rename("logs/a.log", f"logs/a.log.{number}")
+        if is_compressed:
+            compress(f"logs/a.log.{number}", f"logs/a.log.{number}.gz")
+            os.remove(f"logs/a.log.{number}")
+        os.utime(next(Path("logs").glob(f"a.log.{number}*")), (time.time() + 10 - number,) * 2)
+    os.utime(write("logs/a.log", "five\n"), (time.time() + 10,) * 2)
+    with tail(pattern) as log:
+        log.expect("two", "three", "four", "five")
+
+
+@pytest.mark.parametrize("is_compressed", [False, True])
+def test_a_copy_with_a_date_in_its_name_is_not_read_again(is_compressed):
+    old = [f"line {number}" for number in range(200)]
+    write("logs/app.log", "\n".join([*old, ""]))
+    with tail("logs/*") as log:
+        log.expect(*old)
+        if is_compressed:
+            compress("logs/app.log", "logs/archived-1.log.gz")
+            os.remove("logs/app.log")
+        else:
+            shutil.copy("logs/app.log", "logs/app-20260101.log")
+        write("logs/app.log", "new\n")
+        log.expect("new")
+
+
+def test_a_changed_pattern_lets_go_of_old_files_and_starts_new_ones_at_their_end():
+    for name in "a.log", "secret.log", "other.txt":
+        write(f"logs/{name}", "old\n")
+    with tail("logs/*.log", start_at="end") as log:
+        log.expect()
+    for name in "a.log", "secret.log", "other.txt":
+        append(f"logs/{name}", f"{name}\n")
+    with tail("logs/*", exclude="secret.log", start_at="end") as log:
+        log.expect("a.log")

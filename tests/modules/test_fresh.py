@@ -76,3 +76,10 @@ def test_time_spent_blocked_is_not_silence():
         assert router.modules["alarms"].data == []
         clock.advance(1)
         assert router.modules["alarms"].data == ["timeout"]
+
+
+def test_a_key_can_be_forgotten_after_some_alarms():
+    with Harness("flow.fresh", {"key": "data", "max_alarms": 2}) as fresh:
+        fresh.send("retired")
+        fresh.advance(3600)
+        assert fresh.data("timeout") == ["timeout"] * 2

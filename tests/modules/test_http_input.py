@@ -1,4 +1,3 @@
-import base64
 import gzip
 import hmac
 import json
@@ -10,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from endpoint import make_certificate, post
+from endpoint import basic, make_certificate, post
 from support import bootstrap, json_lines, module, wait_until
 
 
@@ -51,9 +50,10 @@ def exchange(router, request):
         (b'{\n "a": 1\n}', {}, [{"a": 1}]),
         (b"[1, [2]]", {}, [1, [2]]),
         (b"[]", {}, []),
+        (b"", {}, []),
         (b'{"a":1}\r\n\n[2]\n', {}, [{"a": 1}, [2]]),
         (b"[1]\n", {"Content-Type": "application/x-ndjson"}, [[1]]),
-        (gzip.compress(b"1\n") + gzip.compress(b"2\n"), {"Content-Encoding": "gzip"}, [1, 2]),
+        (gzip.compress(b"1\n", mtime=0) + gzip.compress(b"2\n", mtime=0), {"Content-Encoding": "gzip"}, [1, 2]),
         (iter([b'"chun', b'ked"']), {}, ["chunked"]),
         (b'"{{ 1 }}"', {"Connection": "Upgrade", "Upgrade": "h2c"}, ["{{ 1 }}"]),
     ],
@@ -162,10 +162,6 @@ def signature(secret, body):
     return {"X-Hub-Signature-256": "sha256=" + hmac.new(secret, body, "sha256").hexdigest()}
 
 
-def basic(login):
-    return {"Authorization": "Basic " + base64.b64encode(login.encode()).decode()}
-
-
 @pytest.mark.parametrize(
     ("auth", "right", "wrong"),
     [
@@ -246,3 +242,18 @@ def test_a_full_journal_answers_503_until_it_has_drained(listen):
 def test_a_port_in_use_stops_the_start(cli, listen):
     config = bootstrap({"in": module("input.http", port=listen().port)}, path="second.yaml")
     assert "Address already in use" in cli.start(config, status=1).stderr
+
+
+def test_a_route_cannot_drop_what_was_confirmed(cli):
+    config = bootstrap(
+        {"in": module("input.http"), "out": module("output.null")},
+        [{"route": "in.outbox -> out.inbox", "overflow": "drop"}],
+    )
+    assert "cannot drop events that were confirmed" in cli.run("check", "--config", config, status=2).stderr
+
+
+def test_a_certificate_that_is_not_there_is_named(cli):
+    assert (
+        "ssl_cert absent.pem"
+        in cli.start(bootstrap({"in": module("input.http", ssl_cert="absent.pem")}), status=1).stderr
+    )

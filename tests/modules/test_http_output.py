@@ -202,10 +202,27 @@ def test_secrets_appear_in_no_log_error_or_stored_event(cli, is_listening):
     ("arguments", "message"),
     [
         ({"url": "example.invalid/s3cret"}, "must start with http"),
-        ({"url": "http://h", "fail_if": "reply.error"}, "must be a template"),
+        ({"url": "http://h", "fail_if": "reply.error"}, "must be one expression"),
     ],
 )
 def test_arguments_are_checked(arguments, message):
     with pytest.raises(ConfigError, match=message) as raised:
         sender(**arguments)
     assert "s3cret" not in str(raised.value)
+
+
+def test_secrets_that_a_template_gave_are_hidden_too(endpoint, monkeypatch):
+    monkeypatch.setenv("URL", endpoint.url + "/hook?key=s3cret-query")
+    endpoint.answer = lambda request: (400, f"{request.path} {request.headers['Authorization']}", {})
+    with sender("{{ env('URL') }}", username="me", password="{{ data }}") as http:
+        http.send("x")
+        assert http.events("_failed")[0].tmp["module"]["server_response"] == "/hook?*** ***"
+
+
+def test_an_event_that_joins_a_batch_late_gets_its_own_retries(endpoint):
+    endpoint.answer = lambda request: 503
+    with sender(endpoint.url, retries=1, batch="array") as http:
+        http.send(1)
+        http.send(2)
+        http.advance(5)
+        assert (endpoint.bodies, http.data("_failed")) == (["[1]", "[1,2]", "[2]"], [1, 2])

@@ -1,0 +1,170 @@
+import sqlite3
+import subprocess
+from contextlib import closing
+
+import pytest
+
+from servers import sql
+from support import Sink, bootstrap, json_lines, lines, module, router_of, unique_name, wait_until
+from wishbone import ConfigError
+from wishbone.testing import Harness
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def url(request):
+    return "sqlite:///test.db" if request.param == "sqlite" else request.getfixturevalue("postgresql").url
+
+
+@pytest.fixture
+def table():
+    return unique_name().replace("-", "_")
+
+
+def handled(name, arguments, *payloads):
+    with Harness(name, arguments) as step:
+        step.send(*payloads)
+        wait_until(lambda: len(step.events("_success") + step.events("_failed")) == len(payloads))
+        return step
+
+
+def test_a_row_that_breaks_a_constraint_fails_alone(url, table):
+    sql(url, f"CREATE TABLE {table} (id INTEGER, name TEXT NOT NULL)")
+    text = "'); DROP TABLE x; -- %s :a"
+    rows = [
+        {"id": 1, "name": text},
+        {"id": 2, "name": None},
+        {"name": "c"},
+        {"id": 4, "nme": "d"},
+        {"id": 10**30, "name": "e"},
+        "text",
+    ]
+    output = handled("output.sql", {"url": url, "table": table}, *rows)
+    assert sql(url, f"SELECT * FROM {table}") == [(1, text), (None, "c")]
+    assert output.data("_failed") == [rows[1], *rows[3:]]
+    assert "did you mean 'name'" in output.events("_failed")[1].errors["module"][2]
+
+
+@pytest.mark.parametrize(("on_conflict", "name"), [("ignore", "a"), ("update", "c")])
+def test_a_key_ignores_or_updates(url, table, on_conflict, name):
+    setup = [f"CREATE TABLE IF NOT EXISTS {table} (id INTEGER PRIMARY KEY, name TEXT)"]
+    arguments = {
+        "url": url,
+        "table": table,
+        "setup": setup,
+        "key": "id",
+        "on_conflict": on_conflict,
+        "columns": {"id": 1, "name": "{{ data }}"},
+    }
+    handled("output.sql", arguments, "a", "b", "c")
+    assert sql(url, f"SELECT * FROM {table}") == [(1, name)]
+
+
+def test_text_becomes_dates_and_numbers_and_structures_json(postgresql, table):
+    sql(postgresql.url, f"CREATE TABLE {table} (n integer, day date, doc jsonb, note text)")
+    rows = [{"n": "5", "day": "2027-01-02", "doc": doc, "note": [1]} for doc in ({"a": 1}, "word")]
+    handled("output.sql", {"url": postgresql.url, "table": f"public.{table}"}, *rows)
+    assert sql(postgresql.url, f"SELECT n, CAST(day AS text), doc, note FROM {table}") == [
+        (5, "2027-01-02", doc, "[1]") for doc in ({"a": 1}, "word")
+    ]
+
+
+def test_a_missing_table_fails_events_with_its_name(url):
+    assert (
+        "no table absent"
+        in handled("output.sql", {"url": url, "table": "absent"}, {"a": 1}).events("_failed")[0].errors["module"][2]
+    )
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [("all", [[{"n": 1}, {"n": 2}], []]), ("first", [{"n": 1}, None]), ("each", [{"n": 1}, {"n": 2}])],
+)
+def test_a_query_for_each_event(url, table, rows, expected):
+    sql(url, f"CREATE TABLE {table} (name TEXT, n INTEGER)", f"INSERT INTO {table} VALUES ('a', 1), ('a', 2)")
+    arguments = {
+        "url": url,
+        "query": f"SELECT n FROM {table} WHERE name = :name ORDER BY n",
+        "parameters": {"name": "{{ data }}"},
+        "rows": rows,
+    }
+    assert handled("process.sql", arguments, "a", "' OR ''='").data() == expected
+
+
+@pytest.mark.parametrize(
+    ("query", "message"), [("SELECT '{{ data }}'", "cannot be a template"), ("SELECT :name", "parameters does not")]
+)
+def test_only_bound_parameters(query, message):
+    with pytest.raises(ConfigError, match=message):
+        Harness("process.sql", {"url": "sqlite://", "query": query})
+
+
+def test_polling_reads_each_row_once_with_ties_and_across_a_restart(url, table):
+    sql(url, f"CREATE TABLE {table} (ts TIMESTAMP, id INTEGER)")
+    poll = module(
+        "input.sql", url=url, query=f"SELECT * FROM {table} -- all", cursor=["ts", "id"], interval=0.02, batch_size=2
+    )
+    for stages in [[1, 2, 3], [4]], [[5], [6]]:
+        with router_of({"in": poll, "sink": Sink}, state_dir="state") as router:
+            sink = router.modules["sink"]
+            for ids in stages:
+                sql(url, f"INSERT INTO {table} VALUES " + ", ".join(f"('2027-01-02 09:00:00', {n})" for n in ids))
+                wait_until(lambda sink=sink, ids=ids: ids[-1] in [row["id"] for row in sink.data])
+        assert [row["id"] for row in sink.data] == [n for ids in stages for n in ids]
+
+
+def test_a_cursor_that_is_not_unique_is_refused():
+    query = "SELECT 1 AS ts UNION ALL SELECT 1"
+    with Harness("input.sql", {"url": "sqlite://", "query": query, "cursor": "ts", "batch_size": 1}) as poll:
+        assert "add a unique column" in wait_until(lambda: poll.events("_failed"))[0].errors["module"][2]
+
+
+def test_a_query_without_a_schedule_is_a_job(cli, url):
+    config = bootstrap(
+        {"in": module("input.sql", url=url, query="SELECT 1 AS n;"), "out": module("output.file", path="out")}
+    )
+    cli.start(config)
+    assert json_lines("out") == [{"n": 1}]
+
+
+def test_nothing_is_lost_when_the_database_stops_mid_stream(cli, postgresql, table):
+    sql(postgresql.url, f"CREATE TABLE {table} (id integer PRIMARY KEY)")
+    output = module("output.sql", url=postgresql.url, table=table, key="id")
+    router = cli.background(
+        bootstrap({"in": module("input.stdin", "json"), "out": output}), stdin=subprocess.PIPE, bufsize=0
+    )
+    router.stdin.write("".join(f'{{"id": {n}}}\n' for n in range(20_000)).encode())
+    wait_until(lambda: sql(postgresql.url, f"SELECT 1 FROM {table} LIMIT 1"))
+    postgresql.stop()
+    router.stdin.write(b'{"id": -1}\n')
+    router.wait_for_log("Will try again")
+    postgresql.start()
+    router.stdin.close()
+    assert router.wait(60) == 0
+    assert sql(postgresql.url, f"SELECT count(*) FROM {table}") == [(20_001,)]
+    assert "s3cret" not in router.log
+
+
+def ticking_beside(cli, step):
+    modules = {"in": module("input.generator", payload={"a": 1}, count=1), "step": step}
+    modules |= {"ticks": module("input.generator", interval=0.01), "out": module("output.file", path="ticks")}
+    return cli.background(
+        bootstrap(modules, ["in.outbox -> step.inbox", "ticks.outbox -> out.inbox"]), "--drain-timeout", 0.1
+    )
+
+
+def test_a_slow_query_stalls_no_other_route_and_no_stop(cli, postgresql):
+    router = ticking_beside(cli, module("process.sql", url=postgresql.url, query="SELECT pg_sleep(60)", timeout=100))
+    wait_until(lambda: sql(postgresql.url, "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'"))
+    before = len(lines("ticks"))
+    wait_until(lambda: len(lines("ticks")) > before + 10)
+    assert router.stop() == 1
+    assert "1 are in the journal" in router.log
+
+
+def test_a_locked_sqlite_file_stalls_no_other_route_and_times_out(cli):
+    with closing(sqlite3.connect("test.db")) as lock:
+        lock.executescript("CREATE TABLE t (a); BEGIN EXCLUSIVE")
+        router = ticking_beside(cli, module("output.sql", url="sqlite:///test.db", table="t", timeout=1))
+        router.wait_for_log("database is locked")
+        assert len(lines("ticks")) > 10
+    wait_until(lambda: sql("sqlite:///test.db", "SELECT * FROM t") == [(1,)])
