@@ -1,11 +1,14 @@
 """Runs whole processes, and prints figures beside their targets."""
 
+import json
 import os
 import shutil
+import socket
 import statistics
 import subprocess
 import sys
 import time
+from itertools import pairwise
 from pathlib import Path
 
 from data import WORK
@@ -16,6 +19,20 @@ WISHBONE = str(Path(sys.executable).with_name("wishbone"))
 
 def start_command(config):
     return [WISHBONE, "start", "--config", str(config)]
+
+
+def chain(name, entries):
+    """Write a bootstrap file in which the modules form a chain, and return the command that runs it."""
+    modules = {f"step{number}": entry for number, entry in enumerate(entries)}
+    routes = [f"{left}.outbox -> {right}.inbox" for left, right in pairwise(modules)]
+    WORK.mkdir(exist_ok=True)
+    (WORK / f"{name}.yaml").write_text(json.dumps({"modules": modules, "routingtable": routes}))
+    return start_command(WORK / f"{name}.yaml")
+
+
+def unused_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
 
 
 def fresh_folder(name):

@@ -6,11 +6,10 @@ import statistics
 import subprocess
 import time
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
 
-from data import WORK, json_lines
-from harness import HERE, environment, medians_in_turn, report, seconds_of, start_command
+from data import json_lines
+from harness import HERE, chain, environment, medians_in_turn, report, seconds_of
 
 _STEPS = HERE / "jobs/steps.py"
 _HOPS = 10
@@ -18,12 +17,7 @@ _IDLE_SECONDS = 12
 
 
 def _chain(name, source, step, hops, sink="output.null"):
-    modules = {"source": source, **{f"hop{n}": {"module": step} for n in range(hops)}, "sink": {"module": sink}}
-    routes = [f"{left}.outbox -> {right}.inbox" for left, right in pairwise(modules)]
-    path = WORK / f"{name}.yaml"
-    path.parent.mkdir(exist_ok=True)
-    path.write_text(json.dumps({"modules": modules, "routingtable": routes}))
-    return start_command(path)
+    return chain(name, [source, *[{"module": step}] * hops, {"module": sink}])
 
 
 def hops(lines, rounds):

@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-import socket
 import subprocess
 import sys
 import time
@@ -12,7 +11,7 @@ from functools import partial
 from urllib.request import Request, urlopen
 
 from data import WORK, json_lines
-from harness import HERE, environment, fresh_folder, medians_in_turn, report, start_command
+from harness import HERE, environment, fresh_folder, medians_in_turn, report, start_command, unused_port
 
 _WARM_UP_SECONDS, _SECONDS = 2, 5
 _NODE_RED = WORK / "node-red/node_modules/.bin/node-red"
@@ -41,8 +40,7 @@ def _command(name, folder, port):
 
 def _rate(name):
     folder, body = fresh_folder("http"), json_lines(1).read_text().strip()
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = unused_port()
     url, script, out = f"http://127.0.0.1:{port}/", folder / "post.lua", folder / "out.jsonl"
     script.write_text(f'wrk.method = "POST"\nwrk.headers["Content-Type"] = "application/json"\nwrk.body = [[{body}]]\n')
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}

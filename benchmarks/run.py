@@ -4,14 +4,18 @@ import argparse
 import compileall
 from pathlib import Path
 
+from clients import clients
 from hops import hops, latency
 from http_requests import http
 from main_job import startup, throughput
 from memory import memory
+from tcp import tcp
 
 import wishbone
 
-BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (throughput, startup, hops, latency, memory, http)}
+BENCHMARKS = {
+    benchmark.__name__: benchmark for benchmark in (throughput, startup, hops, latency, memory, http, tcp, clients)
+}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(BENCHMARKS)}; by default all")

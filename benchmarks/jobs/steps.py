@@ -1,6 +1,8 @@
 """Modules for the benchmarks of hops."""
 
 import json
+import os
+import signal
 import time
 
 from wishbone import InputModule, OutputModule, ProcessModule
@@ -29,3 +31,16 @@ class Delays(OutputModule):
 
     def stop(self):
         print(json.dumps(self.delays))
+
+
+class Until(OutputModule):
+    """Discard events, and stop the router after so many."""
+
+    def __init__(self, actor_config, count: int):
+        super().__init__(actor_config)
+        self.left = count
+
+    def consume_batch(self, batch):
+        self.left -= len(batch)
+        if not self.left:
+            os.kill(os.getpid(), signal.SIGTERM)

@@ -90,6 +90,13 @@ def test_a_query_for_each_event(url, table, rows, expected):
     assert handled("process.sql", arguments, "a", "' OR ''='").data() == expected
 
 
+def test_a_statement_that_is_refused_fails_alone_and_the_others_run_once(url, table):
+    sql(url, f"CREATE TABLE {table} (n INTEGER CHECK (n > 0))")
+    arguments = {"url": url, "query": f"INSERT INTO {table} VALUES (:n)", "parameters": {"n": "{{ data.n }}"}}
+    step = handled("process.sql", arguments, *({"n": n} for n in (0, 1, 2, 0, 0, 3)), {})
+    assert step.data() == [{"n": n} for (n,) in sql(url, f"SELECT n FROM {table}")] == [{"n": 1}, {"n": 2}, {"n": 3}]
+
+
 @pytest.mark.parametrize(
     ("query", "message"), [("SELECT '{{ data }}'", "cannot be a template"), ("SELECT :name", "parameters does not")]
 )

@@ -273,6 +273,8 @@ class Batch:
 
     def expand(self, lists: Column, path: str) -> "Batch":
         """Make a new event of each item in each healthy event's list: a clone with the item at a path."""
+        # Trying the write first lets an event fail as a whole.
+        self.set(path, None)
         failures, envelope = self.failures or Failures(), self.envelope
         parents = [at for at, row in enumerate(self.rows) if row not in failures for _ in lists[at]]
         items = [item for at, row in enumerate(self.rows) if row not in failures for item in lists[at]]

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import date, time
 from decimal import Decimal
+from importlib import import_module
 from typing import Annotated, Any, TypeVar
 
 import gevent
@@ -106,6 +107,8 @@ class Database:
 
     def _connect(self) -> Any:
         connection = self._engine.connect()
+        if self._engine.driver == "psycopg":
+            _wait_natively(connection.connection.driver_connection)
         try:
             for statement in self._setup:
                 connection.exec_driver_sql(statement, execution_options={"no_parameters": True})
@@ -131,6 +134,14 @@ class Database:
         if is_passing or error.connection_invalidated:
             return Retry(message)
         return BadRow(message) if is_about_values and is_connected else Undeliverable(message)
+
+
+def _wait_natively(connection: Any) -> None:
+    """Seeing gevent's patches, psycopg waits through them. In our own thread that only halves its speed."""
+    if wait := getattr(import_module("psycopg.waiting"), "wait_c", None):
+        connection.wait = lambda steps, interval=0.1, **limits: wait(
+            steps, connection.pgconn.socket, interval, **limits
+        )
 
 
 class _Worker:

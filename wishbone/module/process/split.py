@@ -31,8 +31,6 @@ class Split(ProcessModule):
 
     def consume_batch(self, batch: Batch) -> None:
         lists = batch.compute(self._checked, batch.require(self._field))
-        # Trying the write first lets an event fail as a whole.
-        batch.set(self._destination, None)
         self.outbox.send_batch(batch.expand(lists, self._destination))
 
     def _checked(self, items: Any) -> Any:

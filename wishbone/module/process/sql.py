@@ -1,13 +1,21 @@
+from collections.abc import Sequence
 from functools import partial
+from time import perf_counter
 from typing import Annotated, Any, Literal
 
 from wishbone.actor.arguments import Doc, FieldPath, PerEvent, Positive
+from wishbone.actor.batch import Batch
 from wishbone.actor.config import ActorConfig
 from wishbone.actor.errors import ArgumentError, Undeliverable
-from wishbone.actor.event import Event
 from wishbone.actor.module import ProcessModule
+from wishbone.actor.retries import UNTRIED
 from wishbone.actor.template import is_template
 from wishbone.transport.sql import Database, Setup, Timeout, Url
+
+Row = dict[str, Any]
+
+# Statements share a transaction and a trip to the thread, but for no longer than this.
+_TRANSACTION_SECONDS = 0.05
 
 
 class Sql(ProcessModule):
@@ -26,6 +34,8 @@ class Sql(ProcessModule):
       destination: data.found
     ```
     """
+
+    batch_size = 250
 
     def __init__(
         self,
@@ -53,23 +63,51 @@ class Sql(ProcessModule):
         self._parameters = self.template(parameters, "parameters")
         self._mode, self._destination, self._max_rows = rows, destination, max_rows
 
-    def consume(self, event: Event) -> None:
-        values = {name: self._database.bindable(value) for name, value in self._parameters.render(event).items()}
-        rows = self._database.run(partial(self._execute, values))
-        if rows is not None and self._mode == "each":
-            for row in rows:
-                one = event.clone()
-                one.set(self._destination, row)
-                self.outbox.send(one)
-            return
-        if rows is not None:
-            event.set(self._destination, rows if self._mode == "all" else next(iter(rows), None))
-        self.outbox.send(event)
+    def consume_batch(self, batch: Batch) -> Batch:
+        bound = batch.set_each("data", batch.compute(self._bound, self._parameters.render_batch(batch))).healthy()
+        results = self._run(bound)
+        bound[len(results) :].fail_all(UNTRIED)
+        done = batch.healthy()
+        found = [rows for rows in results if rows is not None]
+        if found and self._mode == "each":
+            self.outbox.send_batch(done.expand(found, self._destination))
+            return done
+        if found:
+            done = done.set_each(
+                self._destination, found if self._mode == "all" else [next(iter(rows), None) for rows in found]
+            )
+        self.outbox.send_batch(done)
+        return done
+
+    def _bound(self, values: Row) -> Row:
+        return {name: self._database.bindable(value) for name, value in values.items()}
+
+    def _run(self, batch: Batch) -> list[list[Row] | None]:
+        """Return the results of the first events. One that is refused fails when it is the first."""
+        values = batch.payloads
+        while values:
+            results: list[list[Row] | None] = []
+            try:
+                self._database.run(partial(self._execute_some, values, results))
+                return results
+            except Undeliverable as error:
+                # The transaction took back those before it, so they run again without it.
+                values = values[: min(len(results), len(values) - 1)]
+                if not values:
+                    batch.fail(0, error)
+        return []
+
+    def _execute_some(self, values: Sequence[Row], results: list[list[Row] | None], connection: Any) -> None:
+        started = perf_counter()
+        for one in values:
+            results.append(self._execute(one, connection))
+            if perf_counter() - started > _TRANSACTION_SECONDS:
+                break
 
     def stop(self) -> None:
         self._database.close()
 
-    def _execute(self, values: dict[str, Any], connection: Any) -> list[dict[str, Any]] | None:
+    def _execute(self, values: Row, connection: Any) -> list[Row] | None:
         with connection.execute(self._query, values) as result:
             if not result.returns_rows:
                 return None
