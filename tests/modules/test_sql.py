@@ -1,6 +1,7 @@
 import sqlite3
 import subprocess
 from contextlib import closing
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -175,3 +176,31 @@ def test_a_locked_sqlite_file_stalls_no_other_route_and_times_out(cli):
         router.wait_for_log("database is locked")
         assert len(lines("ticks")) > 10
     wait_until(lambda: sql("sqlite:///test.db", "SELECT * FROM t") == [(1,)])
+
+
+def add_user(postgresql, name, password):
+    """The server trusts all other users, whatever their password."""
+    rules = postgresql.folder / "data" / "pg_hba.conf"
+    rules.write_text(f"host all {name} 127.0.0.1/32 scram-sha-256\n{rules.read_text()}")
+    [(loaded,)] = sql(postgresql.url, "SELECT pg_conf_load_time()")
+    sql(postgresql.url, f"CREATE USER {name} SUPERUSER PASSWORD '{password}'", "SELECT pg_reload_conf()")
+    wait_until(lambda: sql(postgresql.url, "SELECT pg_conf_load_time()") != [(loaded,)])
+
+
+@pytest.mark.parametrize("password", ["p@ss/w:rd%40 #?", "007", 12345])
+def test_the_parts_of_a_connection_complete_and_override_the_url(postgresql, table, password):
+    add_user(postgresql, table, password)
+    sql(postgresql.url, f"CREATE TABLE {table} (who text)")
+    server = urlsplit(postgresql.url)
+    parts = {"user": table, "password": password, "host": server.hostname, "port": str(server.port)}
+    for url, dbname in ("postgresql://", server.path[1:]), (f"postgresql://other:wrong@{server.path}", None):
+        handled("output.sql", {"url": url, "table": table, "connection": parts | {"dbname": dbname}}, {"who": "me"})
+    assert sql(postgresql.url, f"SELECT * FROM {table}") == [("me",), ("me",)]
+
+
+def test_the_password_of_a_connection_is_not_logged(cli, postgresql, table):
+    add_user(postgresql, table, "right")
+    output = module("output.sql", url=postgresql.url, table=table, connection={"user": table, "password": "wr@ng-word"})
+    router = cli.background(bootstrap({"in": module("input.generator", payload={"a": 1}, count=1), "out": output}))
+    router.wait_for_log("password authentication failed")
+    assert "ng-word" not in router.log

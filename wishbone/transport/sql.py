@@ -12,8 +12,9 @@ from typing import Annotated, Any, TypeVar
 
 import gevent
 from gevent.threadpool import ThreadPool
+from msgspec import Struct
 
-from wishbone.actor.arguments import Doc, Period
+from wishbone.actor.arguments import Doc, Period, Port
 from wishbone.actor.errors import ArgumentError, Retry, Undeliverable
 from wishbone.actor.threads import in_thread
 from wishbone.transport.extras import require
@@ -42,13 +43,27 @@ class BadRow(Undeliverable):
     """The database refused a statement because of the values in it."""
 
 
+class UrlParts(Struct):
+    user: Annotated[str | int | float | None, Doc("Who logs in.")] = None
+    password: Annotated[str | int | float | None, Doc("As it is, without percent-encoding.")] = None
+    host: Annotated[str | int | float | None, Doc("The server.")] = None
+    port: Annotated[Port | None, Doc("Its port.")] = None
+    dbname: Annotated[str | int | float | None, Doc("The database.")] = None
+
+    def put_into(self, url: Any) -> Any:
+        texts = {"username": self.user, "password": self.password, "host": self.host, "database": self.dbname}
+        return url.set(port=self.port, **{name: str(part) for name, part in texts.items() if part is not None})
+
+
 class Database:
-    def __init__(self, url: str, setup: list[str], timeout: float) -> None:
+    def __init__(self, url: str, setup: list[str], timeout: float, parts: UrlParts | None = None) -> None:
         self.library = alchemy = require("sqlalchemy", "sql")
         try:
             parsed = alchemy.make_url(url)
         except (alchemy.exc.ArgumentError, ValueError):
             raise ArgumentError("this is not a SQLAlchemy URL such as sqlite:///file.db", "url") from None
+        if parts:
+            parsed = parts.put_into(parsed)
         if parsed.drivername in ("postgres", "postgresql"):
             parsed = parsed.set(drivername="postgresql+psycopg")
         self.dialect = parsed.get_backend_name()

@@ -10,7 +10,7 @@ from wishbone.actor.errors import ArgumentError, FieldError, Retry, Undeliverabl
 from wishbone.actor.values import ATOMS, kind_of
 from wishbone.module.output.base import Members, OutputModule
 from wishbone.protocol.json import JsonEncoder
-from wishbone.transport.sql import BadRow, Database, Setup, Timeout, Url
+from wishbone.transport.sql import BadRow, Database, Setup, Timeout, Url, UrlParts
 
 Row = dict[str, Any]
 
@@ -47,12 +47,13 @@ class Sql(OutputModule):
             Literal["ignore", "update"], Doc("What to do if a row with that key is there.")
         ] = "ignore",
         batch_size: Annotated[Positive, Doc("The most events in a transaction.")] = 1000,
+        connection: Annotated[UrlParts | None, Doc("Parts that complete or override `url`.")] = None,
         setup: Setup = [],
         timeout: Timeout = 30,
         **common: Any,
     ) -> None:
         super().__init__(actor_config, **common)
-        self._database = Database(url, setup, timeout)
+        self._database = Database(url, setup, timeout, connection)
         self._key = [key] if isinstance(key, str) else key
         if self._key and self._database.dialect not in ("sqlite", "postgresql"):
             raise ArgumentError("key works only with SQLite and PostgreSQL", "key")
