@@ -204,3 +204,15 @@ def test_the_password_of_a_connection_is_not_logged(cli, postgresql, table):
     router = cli.background(bootstrap({"in": module("input.generator", payload={"a": 1}, count=1), "out": output}))
     router.wait_for_log("password authentication failed")
     assert "ng-word" not in router.log
+
+
+@pytest.mark.parametrize("has_schema", [False, True])
+def test_a_table_in_quotes_is_one_name(url, table, has_schema):
+    name = ("main." if url.startswith("sqlite") else "public.") * has_schema + f'"My.""{table}"'
+    handled("output.sql", {"url": url, "table": name, "setup": [f"CREATE TABLE {name} (n INTEGER)"]}, {"n": 1})
+    assert sql(url, f"SELECT * FROM {name}") == [(1,)]
+
+
+def test_a_table_with_a_stray_quote_is_refused():
+    with pytest.raises(ConfigError, match="for a quote"):
+        Harness("output.sql", {"url": "sqlite://", "table": '"events'})

@@ -1,3 +1,4 @@
+import re
 from functools import partial
 from importlib import import_module
 from itertools import groupby
@@ -13,6 +14,9 @@ from wishbone.protocol.json import JsonEncoder
 from wishbone.transport.sql import BadRow, Database, Setup, Timeout, Url, UrlParts
 
 Row = dict[str, Any]
+
+_QUOTED = r'"(?:[^"]|"")+"'
+_TABLE = re.compile(rf'(?:({_QUOTED}|[^"]+)\.)?({_QUOTED}|[^".]+)')
 
 
 class Sql(OutputModule):
@@ -38,7 +42,7 @@ class Sql(OutputModule):
         self,
         actor_config: ActorConfig,
         url: Url,
-        table: Annotated[str, Doc("The table, or `schema.table`.")],
+        table: Annotated[str, Doc("The table, or `schema.table`. A name in double quotes may hold dots.")],
         columns: Annotated[PerEvent[dict[str, Any]], Doc("By column, a value or a template.")] = {},
         key: Annotated[
             str | list[str], Doc("The columns of a unique key, for `on_conflict`. For SQLite and PostgreSQL.")
@@ -59,7 +63,9 @@ class Sql(OutputModule):
             raise ArgumentError("key works only with SQLite and PostgreSQL", "key")
         if on_conflict == "update" and not self._key:
             raise ArgumentError("on_conflict needs a key", "on_conflict")
-        self._schema, _, self._table = table.rpartition(".")
+        if not (names := _TABLE.fullmatch(table)):
+            raise ArgumentError('write table, schema.table or "a.name", with "" for a quote in it', "table")
+        self._schema, self._table = map(_unquoted, names.groups(""))
         self._columns = self.template(columns, "columns") if columns else None
         self._updates = on_conflict == "update"
         self.batch_size = batch_size
@@ -132,3 +138,7 @@ class Sql(OutputModule):
         if self._updates and (changes := {name: statement.excluded[name] for name in names if name not in self._key}):
             return statement.on_conflict_do_update(index_elements=self._key, set_=changes)
         return statement.on_conflict_do_nothing(index_elements=self._key)
+
+
+def _unquoted(name: str) -> str:
+    return name[1:-1].replace('""', '"') if name.startswith('"') else name
