@@ -1,6 +1,8 @@
+import json
 import sqlite3
 import subprocess
 from contextlib import closing
+from datetime import UTC, datetime
 from urllib.parse import urlsplit
 
 import pytest
@@ -216,3 +218,37 @@ def test_a_table_in_quotes_is_one_name(url, table, has_schema):
 def test_a_table_with_a_stray_quote_is_refused():
     with pytest.raises(ConfigError, match="for a quote"):
         Harness("output.sql", {"url": "sqlite://", "table": '"events'})
+
+
+def test_a_json_column_holds_any_json_value(postgresql, table):
+    setup = [f'CREATE TABLE IF NOT EXISTS "{table}" ("timestamp" TIMESTAMP, "name" VARCHAR, "value" JSON)']
+    moment, values = datetime(2027, 1, 2, 9, 30), ["hello", "5", "", 5, 1.5, True, [1, "a"], [], {"a": None}, None]
+    rows = [{"timestamp": moment, "name": "n", "value": value} for value in values]
+    handled("output.sql", {"url": postgresql.url, "table": f'"{table}"', "setup": setup}, *rows)
+    assert sql(postgresql.url, f"SELECT timestamp, name, CAST(value AS text) FROM {table}") == [
+        (moment, "n", json.dumps(value, separators=(",", ":"))) for value in values
+    ]
+
+
+@pytest.mark.parametrize(
+    ("kind", "values", "stored"),
+    [
+        ("text[]", [["a,b", None, 1, True], [], "{c}", None], [["a,b", None, "1", "true"], [], ["c"], None]),
+        ("float8[]", [[1, 1.5], [[1], [2]]], [[1, 1.5], [[1], [2]]]),
+        ("jsonb[]", [["a", {"b": 1}, [2]]], [["a", {"b": 1}, [2]]]),
+        ("timestamptz[]", [[0]], [[datetime(1970, 1, 1, tzinfo=UTC)]]),
+        ("timestamptz", [60, 60.0, "1970-01-01T00:01Z"], [datetime(1970, 1, 1, 0, 1, tzinfo=UTC)] * 3),
+        ("timestamp", [0.5, None], [datetime(1970, 1, 1, 0, 0, 0, 500_000), None]),
+    ],
+)
+def test_values_take_the_type_of_their_column(postgresql, table, kind, values, stored):
+    setup = [f"CREATE TABLE {table} (v {kind})", "SET timezone = 'Asia/Tokyo'"]
+    handled("output.sql", {"url": postgresql.url, "table": table, "setup": setup}, *({"v": one} for one in values))
+    assert [one for (one,) in sql(postgresql.url, f"SELECT v FROM {table}")] == stored
+
+
+def test_a_number_that_is_no_time_fails_alone(postgresql, table):
+    sql(postgresql.url, f"CREATE TABLE {table} (v timestamptz)")
+    output = handled("output.sql", {"url": postgresql.url, "table": table}, {"v": 1e18}, {"v": 1})
+    assert output.data("_success") == [{"v": 1}]
+    assert "epoch seconds" in output.events("_failed")[0].errors["module"][2]

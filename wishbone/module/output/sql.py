@@ -1,4 +1,6 @@
 import re
+from collections.abc import Callable
+from datetime import UTC, datetime
 from functools import partial
 from importlib import import_module
 from itertools import groupby
@@ -14,6 +16,7 @@ from wishbone.protocol.json import JsonEncoder
 from wishbone.transport.sql import BadRow, Database, Setup, Timeout, Url, UrlParts
 
 Row = dict[str, Any]
+Convert = Callable[[Any], Any]
 
 _QUOTED = r'"(?:[^"]|"")+"'
 _TABLE = re.compile(rf'(?:({_QUOTED}|[^"]+)\.)?({_QUOTED}|[^".]+)')
@@ -25,6 +28,9 @@ class Sql(OutputModule):
     The data is a mapping of column names to values, unless `columns` says otherwise. Values are bound,
     never put into the statement; a structure is stored as JSON. A row that the database refuses fails
     alone. With `key`, an event that comes again after a crash is stored once.
+
+    A JSON column gets any value as JSON, also text and null; leave the column out for SQL's `NULL`. Except
+    in SQLite, an array column takes a list, and a timestamp column takes epoch seconds, as UTC.
 
     ```yaml
     module: output.sql
@@ -70,11 +76,15 @@ class Sql(OutputModule):
         self._updates = on_conflict == "update"
         self.batch_size = batch_size
         self._json = JsonEncoder()
-        # By column, whether it holds JSON. It is read again after any error, in case the table has changed.
-        self._is_json: dict[str, bool] | None = None
+        # The table's columns are read again after any error, in case it has changed.
+        self._names: set[str] = set()
+        self._converters: dict[str, Convert] = {}
 
     def consume_batch(self, batch: Batch) -> None:
-        self._is_json = self._is_json or self._database.run(self._reflect)
+        if not self._names:
+            types = self._database.run(self._reflect)
+            self._names = set(types)
+            self._converters = {name: convert for name, kind in types.items() if (convert := self._converter(kind))}
         values = self._columns.render_batch(batch) if self._columns else self.values(batch)
         parts = [batch.set_each("data", batch.compute(self._rows, values)).healthy()]
         while parts:
@@ -90,37 +100,55 @@ class Sql(OutputModule):
                     rest.fail_all(error)
                 break
         if batch.failures:
-            self._is_json = None
+            self._names = set()
 
     def stop(self) -> None:
         self._database.close()
 
-    def _reflect(self, connection: Any) -> dict[str, bool]:
+    def _reflect(self, connection: Any) -> dict[str, Any]:
         alchemy = self._database.library
         found = alchemy.inspect(connection).get_columns(self._table, self._schema or None)
-        return {column["name"]: isinstance(column["type"], alchemy.JSON) for column in found}
+        return {column["name"]: column["type"] for column in found}
+
+    def _converter(self, kind: Any) -> Convert | None:
+        """Say how values become those of a column's type, where the database does not see to it."""
+        alchemy = self._database.library
+        if isinstance(kind, alchemy.JSON):
+            return lambda value: self._json.encode(value).decode()
+        if isinstance(kind, alchemy.DateTime) and self._database.dialect != "sqlite":
+            return partial(self._timestamp, kind.timezone)
+        if isinstance(kind, alchemy.ARRAY):
+            convert = self._converter(kind.item_type) or self._database.bindable
+            return partial(_array, convert, not isinstance(kind.item_type, alchemy.JSON))
+        return None
+
+    def _timestamp(self, has_zone: bool, value: Any) -> Any:
+        if type(value) not in (int, float):
+            return self._database.bindable(value)
+        try:
+            moment = datetime.fromtimestamp(value, UTC)
+        except (ValueError, OverflowError, OSError):
+            raise FieldError(f"{value} is not a time in epoch seconds") from None
+        return moment if has_zone else moment.replace(tzinfo=None)
 
     def _rows(self, value: Any) -> list[Row]:
         return [self._row(one) for one in value] if type(value) is Members else [self._row(value)]
 
     def _row(self, value: Any) -> Row:
-        is_json = self._is_json or {}
+        names, converters = self._names, self._converters
         if not isinstance(value, dict) or not value:
             raise FieldError(
                 f"a row is a mapping with columns, not {kind_of(value) if value != {} else 'an empty one'}"
             )
-        if not value.keys() <= is_json.keys():
+        if not value.keys() <= names:
             raise FieldError(
-                f"{self._table}: {unknown('column', next(name for name in value if name not in is_json), is_json)}"
+                f"{self._table}: {unknown('column', next(name for name in value if name not in names), sorted(names))}"
             )
-        if ATOMS.issuperset(map(type, value.values())) and not any(is_json.values()):
+        if not ATOMS.issuperset(map(type, value.values())):
+            return {name: converters.get(name, self._database.bindable)(item) for name, item in value.items()}
+        if not converters:
             return value
-        return {
-            name: self._json.encode(item).decode()
-            if is_json[name] and item is not None
-            else self._database.bindable(item)
-            for name, item in value.items()
-        }
+        return value | {name: convert(value[name]) for name, convert in converters.items() if name in value}
 
     def _insert(self, rows: list[Row], connection: Any) -> None:
         for names, run in groupby(rows, dict.keys):
@@ -142,3 +170,19 @@ class Sql(OutputModule):
 
 def _unquoted(name: str) -> str:
     return name[1:-1].replace('""', '"') if name.startswith('"') else name
+
+
+def _array(convert: Convert, may_nest: bool, value: Any) -> Any:
+    if not isinstance(value, list | tuple):
+        return convert(value) if isinstance(value, dict) else value
+    return [
+        _array(convert, may_nest, item) if may_nest and isinstance(item, list | tuple) else _element(convert(item))
+        for item in value
+    ]
+
+
+def _element(value: Any) -> str | bytes | None:
+    """The driver refuses a list of mixed types, such as 1 and 1.5, but the database reads text as any type."""
+    if value is None or isinstance(value, str | bytes):
+        return value
+    return str(value).lower() if isinstance(value, bool) else str(value)
