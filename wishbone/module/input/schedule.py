@@ -40,21 +40,24 @@ def every(clock: Clock, interval: float) -> Iterator[None]:
         clock.sleep(start + beat * interval - clock.monotonic())
 
 
-def ticks(clock: Clock, interval: float | None, cron: str | None, timezone: str | None) -> Iterator[object]:
+def ticks(
+    clock: Clock, interval: float | None, cron: str | None, timezone: str | None, both_days: bool = False
+) -> Iterator[object]:
     """Check a schedule, and return its ticks. With neither an interval nor a cron, there is one."""
     if cron is None:
         return iter([None]) if interval is None else every(clock, interval)
     if interval is not None:
         raise ArgumentError("give either interval or cron", "cron")
-    return CronSchedule(clock, cron, timezone).ticks()
+    return CronSchedule(clock, cron, timezone, both_days=both_days).ticks()
 
 
 class CronSchedule:
-    def __init__(self, clock: Clock, expression: str, timezone: str | None) -> None:
+    def __init__(self, clock: Clock, expression: str, timezone: str | None, both_days: bool = False) -> None:
         from cronsim import CronSimError
 
         self._clock = clock
         self._zone = to_zone(timezone)
+        self._both_days = both_days
         fields = _NAMED.get(expression.strip().lower(), expression).replace("?", "*").split()
         # cronsim lacks `15W`, the weekday nearest to a day, so we pick those among all days.
         nearest = re.fullmatch(r"([1-9]|[12]\d|3[01])W", fields[-3].upper()) if len(fields) > 2 else None
@@ -79,7 +82,10 @@ class CronSchedule:
 
         after = datetime.fromtimestamp(epoch, self._zone)
         for _ in range(4000):
-            slot = next(CronSim(self._expression, after))
+            slots = CronSim(self._expression, after)
+            if self._both_days:
+                slots.day_and = True
+            slot = next(slots)
             is_right_day = self._nearest_to is None or slot.date() == _nearest_weekday(slot.date(), self._nearest_to)
             # In the repeated hour of autumn, the slot that comes next on the dial may be past.
             if is_right_day and slot.timestamp() > epoch:
