@@ -252,3 +252,13 @@ def test_a_number_that_is_no_time_fails_alone(postgresql, table):
     output = handled("output.sql", {"url": postgresql.url, "table": table}, {"v": 1e18}, {"v": 1})
     assert output.data("_success") == [{"v": 1}]
     assert "epoch seconds" in output.events("_failed")[0].errors["module"][2]
+
+
+@pytest.mark.parametrize(("both_days", "day"), [(False, "2027-01-22"), (True, "2027-08-13")])
+def test_a_schedule_may_need_both_days(both_days, day):
+    arguments = {"url": "sqlite://", "query": "SELECT 1", "cron": "0 0 13 * 5", "timezone": "UTC"}
+    with Harness("input.sql", arguments | {"both_days": both_days}) as poll:
+        poll.advance(datetime.fromisoformat(f"{day}T00:00Z").timestamp() - poll.clock.time() - 1)
+        assert not poll.data()
+        poll.advance(1)
+        wait_until(poll.data)

@@ -43,6 +43,9 @@ class Sql(InputModule):
         interval: Annotated[Period | None, Doc("The time between runs. Without it or `cron`, there is one.")] = None,
         cron: Cron = None,
         timezone: Zone = None,
+        both_days: Annotated[
+            bool, Doc("Whether `cron` needs both its day of the month and its weekday to match, rather than either.")
+        ] = False,
         batch_size: Annotated[Positive, Doc("The rows in a page.")] = 1000,
         setup: Setup = [],
         timeout: Timeout = 30,
@@ -54,7 +57,7 @@ class Sql(InputModule):
         if parameters := self._query.compile().params:
             raise ArgumentError(f"nothing fills :{min(parameters)}; write a literal colon as \\:", "query")
         self._cursor = [cursor] if isinstance(cursor, str) else cursor
-        self._ticks = ticks(self.clock, interval, cron, timezone)
+        self._ticks = ticks(self.clock, interval, cron, timezone, both_days=both_days)
         self.is_finite = interval is None and cron is None
         self._page_size = batch_size
         self._positions = Positions(self)
