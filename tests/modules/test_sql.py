@@ -262,3 +262,36 @@ def test_a_schedule_may_need_both_days(both_days, day):
         assert not poll.data()
         poll.advance(1)
         wait_until(poll.data)
+
+
+def logged(step, text):
+    return any(text in record["message"] for record in step.data("_logs"))
+
+
+def test_a_sqlite_statement_that_times_out_is_stopped_and_leaves_nothing():
+    url = "sqlite:///test.db"
+    sql(url, "CREATE TABLE t (n)", "CREATE TABLE size AS SELECT 1e15 AS n")
+    query = """WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c WHERE n < (SELECT n FROM size))
+        INSERT INTO t SELECT count(*) FROM c"""
+    with Harness("process.sql", {"url": url, "query": query, "timeout": 0.2}) as step:
+        step.send("a")
+        wait_until(lambda: logged(step, "no answer in time"))
+        sql(url, "UPDATE size SET n = 3")
+        wait_until(lambda: step.advance(1) or step.data())
+    assert sql(url, "SELECT * FROM t") == [(3,)]
+
+
+def test_a_transaction_that_ends_after_its_timeout_is_rolled_back(postgresql, table):
+    # The server's own limit is off, so the statement outlasts our patience and then succeeds.
+    setup = ["SET statement_timeout = 0", f"SET application_name = {table}"]
+    sql(postgresql.url, f"CREATE TABLE {table} (n integer)")
+    query = f"INSERT INTO {table} SELECT 1 FROM pg_sleep(3)"
+    with Harness("process.sql", {"url": postgresql.url, "query": query, "setup": setup, "timeout": 0.2}) as step:
+        step.send("a")
+        wait_until(lambda: logged(step, "no answer in time"))
+        wait_until(
+            lambda: not sql(postgresql.url, f"SELECT 1 FROM pg_stat_activity WHERE application_name = '{table}'")
+        )
+        assert sql(postgresql.url, f"SELECT * FROM {table}") == []
+        sql(postgresql.url, f"DROP TABLE {table}")
+        wait_until(lambda: step.advance(1) or step.events("_failed"))

@@ -37,6 +37,7 @@ _SQLITE_PASSING = {
 _POSTGRES_TOO_LARGE = "54"
 # We wait a little longer than the server, so that it is the one to give up.
 _GRACE = 2
+_INTERRUPT_INTERVAL = 0.02
 
 
 class BadRow(Undeliverable):
@@ -96,7 +97,7 @@ class Database:
     def close(self) -> None:
         """The thread may be stuck, so leave it to close its connection and end by itself."""
         if worker := self._worker:
-            self._worker = None
+            self._worker, worker.is_abandoned = None, True
             gevent.spawn(worker.finish).join(0.1)
 
     def bindable(self, value: Any) -> Any:
@@ -110,9 +111,17 @@ class Database:
     def _in_transaction(self, worker: "_Worker", work: Callable[[Any], T]) -> T:
         errors = self.library.exc
         try:
-            worker.connection = worker.connection or self._connect()
+            if not worker.connection:
+                worker.connection = self._connect()
+                worker.interrupt = getattr(worker.connection.connection.driver_connection, "interrupt", None)
             with worker.connection.begin():
-                return work(worker.connection)
+                if self.dialect == "sqlite":
+                    # The driver begins none for a statement such as WITH ... INSERT.
+                    worker.connection.exec_driver_sql("BEGIN")
+                result = work(worker.connection)
+                if worker.is_abandoned:
+                    raise Retry("rolled back, because the caller has given up and will send it again")
+                return result
         except errors.DBAPIError as error:
             raise self._sorted_out(error, is_connected=worker.connection is not None) from None
         except (errors.StatementError, OverflowError, UnicodeError) as error:
@@ -163,8 +172,15 @@ class _Worker:
     def __init__(self) -> None:
         self.thread = ThreadPool(1)
         self.connection: Any = None
+        # SQLite has no time limit for a statement, as PostgreSQL has, but can be interrupted.
+        self.interrupt: Callable[[], None] | None = None
+        self.is_abandoned = False
 
     def finish(self) -> None:
         with suppress(Exception):
+            # An interrupt that comes between two statements is lost.
+            while self.interrupt and len(self.thread):
+                self.interrupt()
+                gevent.sleep(_INTERRUPT_INTERVAL)
             in_thread(lambda: self.connection and self.connection.close(), pool=self.thread)
         self.thread.kill()
