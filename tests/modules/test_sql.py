@@ -295,3 +295,24 @@ def test_a_transaction_that_ends_after_its_timeout_is_rolled_back(postgresql, ta
         assert sql(postgresql.url, f"SELECT * FROM {table}") == []
         sql(postgresql.url, f"DROP TABLE {table}")
         wait_until(lambda: step.advance(1) or step.events("_failed"))
+
+
+def read(url, query, **arguments):
+    with router_of({"in": module("input.sql", url=url, query=query, **arguments), "sink": Sink}) as router:
+        wait_until(lambda: router.modules["sink"].data)
+        assert router.wait().finished
+    return router.modules["sink"].data
+
+
+@pytest.mark.parametrize("kind", ["real", "float8"])
+def test_a_cursor_of_floats_reads_each_row_once(postgresql, kind):
+    query = f"SELECT CAST(r AS {kind}), id FROM (VALUES (0.1, 1), (0.2, 2), (0.7, 3), (0.7, 4), (0.9, 5)) AS v (r, id)"
+    assert [row["id"] for row in read(postgresql.url, query, cursor=["r", "id"], batch_size=1)] == [1, 2, 3, 4, 5]
+
+
+def test_a_cursor_that_does_not_advance_is_refused(postgresql):
+    # A year is 365 days to the driver, and 360 to the server.
+    query = "SELECT interval '-1 year' AS age UNION ALL SELECT interval '1 day'"
+    with Harness("input.sql", {"url": postgresql.url, "query": query, "cursor": "age", "batch_size": 1}) as poll:
+        assert "came again" in wait_until(lambda: poll.events("_failed"))[0].errors["module"][2]
+        assert len(poll.data()) == 1

@@ -88,17 +88,26 @@ class Sql(InputModule):
     def _read_pages(self) -> None:
         has_more = True
         while has_more:
-            values = {f"cursor_{index}": value for index, value in enumerate(self._last or ())}
+            values = {f"cursor_{index}": self._bound(value) for index, value in enumerate(self._last or ())}
             # One row more than a page shows whether the page ends between rows that the cursor cannot tell apart.
             rows = self._database.run(partial(_fetch, self._next_page(), values))
             positions = [[row[name] for name in self._cursor] for row in rows]
             if any(earlier == later for earlier, later in pairwise(positions)):
                 raise Undeliverable(f"two rows have the same {', '.join(self._cursor)}; add a unique column to cursor")
+            if self._last in positions:
+                raise Undeliverable(
+                    f"the row at {', '.join(map(str, self._last or ()))} came again, because its "
+                    f"{', '.join(self._cursor)} cannot be read exactly; cast it to another type in the query"
+                )
             has_more, page = len(rows) > self._page_size, rows[: self._page_size]
             if page:
                 self._last = positions[len(page) - 1]
                 self.emit(page, on_settled=self._positions.step(self._key, self._last, len(page)))
                 self._positions.wait_below_cap()
+
+    def _bound(self, value: Any) -> Any:
+        """PostgreSQL reads text as the column's type. As a double, 0.1 would be less than the `real` it came from."""
+        return repr(value) if isinstance(value, float) and self._database.dialect == "postgresql" else value
 
     def _next_page(self) -> Any:
         alchemy = self._database.library
