@@ -316,3 +316,18 @@ def test_a_cursor_that_does_not_advance_is_refused(postgresql):
     with Harness("input.sql", {"url": postgresql.url, "query": query, "cursor": "age", "batch_size": 1}) as poll:
         assert "came again" in wait_until(lambda: poll.events("_failed"))[0].errors["module"][2]
         assert len(poll.data()) == 1
+
+
+def test_another_query_starts_over(cli):
+    url = "sqlite:///test.db"
+    sql(url, "CREATE TABLE a (id)", "INSERT INTO a VALUES (10), (20)")
+    sql(url, "CREATE TABLE b (id)", "INSERT INTO b VALUES (1), (2), (30)")
+    for name, added, last, warns in ("a", None, 20, False), ("b", None, 30, True), ("b", 40, 40, False):
+        if added:
+            sql(url, f"INSERT INTO b VALUES ({added})")
+        poll = module("input.sql", url=url, query=f"SELECT * FROM {name}", cursor="id", interval="1d")
+        router = cli.background(bootstrap({"in": poll, "out": module("output.file", path="out")}))
+        wait_until(lambda last=last: {"id": last} in json_lines("out"))
+        assert router.stop() == 0
+        assert ("query has changed" in router.log) == warns
+    assert [row["id"] for row in json_lines("out")] == [10, 20, 1, 2, 30, 40]

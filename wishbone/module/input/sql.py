@@ -1,4 +1,5 @@
 from functools import partial
+from hashlib import blake2b
 from itertools import pairwise
 from typing import Annotated, Any
 
@@ -13,6 +14,8 @@ from wishbone.transport.sql import Database, Setup, Timeout, Url
 
 Row = dict[str, Any]
 
+_BEFORE_DIGEST = " for query "
+
 
 class Sql(InputModule):
     """Run a query, once or at intervals. Each row is an event whose data maps columns to values.
@@ -21,6 +24,7 @@ class Sql(InputModule):
     position comes from the rows and is saved behind all that came of them. Together the columns must be
     unique and rise, as `[updated_at, id]` do. A row with a null in them is not read, nor is one that
     is committed after a later one was read; to allow for that, have the query leave out the last seconds.
+    If the query changes, reading starts over, with a warning.
 
     Without a cursor, each run reads the whole result into memory.
 
@@ -61,11 +65,17 @@ class Sql(InputModule):
         self.is_finite = interval is None and cron is None
         self._page_size = batch_size
         self._positions = Positions(self)
-        self._key = f"cursor by {', '.join(self._cursor)} in {self._database.name}"
+        self._key_stem = f"cursor by {', '.join(self._cursor)} in {self._database.name}"
+        self._key = self._key_stem + _BEFORE_DIGEST + blake2b(self._query.text.encode(), digest_size=8).hexdigest()
         self._last: list[Any] | None = None
 
     def start(self) -> None:
-        if self._cursor and (last := self._positions.load().get(self._key)):
+        saved = self._positions.load() if self._cursor else {}
+        for key in saved:
+            if key != self._key and key.partition(_BEFORE_DIGEST)[0] == self._key_stem:
+                self.log.warning("The query has changed since its cursor was saved, so all rows are read again.")
+                self._positions.step(key, None)()
+        if last := saved.get(self._key):
             self._last = last
             self.log.notice(f"Resuming after {', '.join(map(str, last))}; --from-start reads all rows again.")
 
