@@ -78,3 +78,11 @@ def test_a_time_that_has_passed_comes_at_once_and_not_again_after_a_restart():
         with router_of(modules, ["alarm.outbox -> sink.inbox"], clock=clock, state_dir="state") as router:
             clock.advance(1)
         assert router.modules["sink"].data == expected
+
+
+def test_a_time_that_has_passed_does_not_come_again_after_a_finished_run():
+    modules = {"alarm": module("input.timer", at="2020-01-01 18:30"), "sink": Sink}
+    for expected in ["timer"], [], []:
+        with router_of(modules, state_dir="state") as router:
+            assert router.wait().finished
+        assert router.modules["sink"].data == expected

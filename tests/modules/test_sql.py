@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from servers import sql
-from support import Sink, bootstrap, json_lines, lines, module, router_of, unique_name, wait_until
+from support import Sink, bootstrap, json_lines, lines, module, router_of, unique_name, wait_until, write
 from wishbone import ConfigError
 from wishbone.testing import Harness
 
@@ -331,3 +331,20 @@ def test_another_query_starts_over(cli):
         assert router.stop() == 0
         assert ("query has changed" in router.log) == warns
     assert [row["id"] for row in json_lines("out")] == [10, 20, 1, 2, 30, 40]
+
+
+def test_a_job_with_a_cursor_reads_only_new_rows_while_its_files_are_read_again(cli):
+    url = "sqlite:///test.db"
+    sql(url, "CREATE TABLE t (id)")
+    modules = {
+        "rows": module("input.sql", url=url, query="SELECT * FROM t", cursor="id"),
+        "file": module("input.file", path=write("in", "line\n")),
+        "copy": module("output.file", path="copy"),
+    }
+    for number, options in (1, []), (2, []), (3, ["--from-start"]):
+        sql(url, f"INSERT INTO t VALUES ({number})")
+        modules["out"] = module("output.file", path=f"out{number}")
+        config = bootstrap(modules, ["rows.outbox -> out.inbox", "file.outbox -> copy.inbox"])
+        assert "cut short" not in cli.start(config, *options).stderr
+    assert [[row["id"] for row in json_lines(f"out{number}")] for number in (1, 2, 3)] == [[1], [2], [1, 2, 3]]
+    assert lines("copy") == ["line"] * 3

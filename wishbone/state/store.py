@@ -30,6 +30,8 @@ DEFAULT_QUOTA = 1_000_000_000
 
 # The router's own saved values; no module has this name.
 _ROUTER = "_router"
+# How the keys of input.timer and input.sql begin. They outlast a job, because they say what must never come twice.
+_LASTING = ("fired", "rows by ")
 # How long a start waits for stored events to get ahead of new ones.
 _RECOVERY_WAIT = 10
 
@@ -129,7 +131,7 @@ class Store:
         if from_start or is_other_job:
             if is_finite and any(key.startswith("read:") for saved in self._saved.values() for key in saved):
                 self._fail_leftovers(database)
-            self.forget_saved()
+            self.forget_saved(keeping=() if from_start else _LASTING)
         self._journal.last_old_id = recovery.last_id(database)
         self._take_up_later(recovery.backlogs(database))
         self.sync(_RECOVERY_WAIT)
@@ -230,12 +232,16 @@ class Store:
             receipt.release()
         self._writer.submit(write, lambda _: cover.release())
 
-    def forget_saved(self) -> None:
-        """Drop all positions and keyed state."""
-        self._saved.clear()
-        self._unsaved.clear()
-        if self.folder and self.folder.is_ours and os.path.exists(self.folder.database):
-            self._writer.submit(lambda database: database.execute("DELETE FROM saved"))
+    def forget_saved(self, keeping: tuple[str, ...] = _LASTING) -> None:
+        """Drop all positions and keyed state, but for the keys that begin in one of these ways."""
+        for module, saved in self._saved.items():
+            self._saved[module] = {key: value for key, value in saved.items() if key.startswith(keeping)}
+        self._unsaved = {place: value for place, value in self._unsaved.items() if place[1].startswith(keeping)}
+        if self.folder and self.folder.is_ours and (self._unsaved or os.path.exists(self.folder.database)):
+            # Saving comes first, because it writes the fingerprint, which marks a run as cut short.
+            self._save_now()
+            statement = "DELETE FROM saved WHERE 1" + " AND instr(key, ?) != 1" * len(keeping)
+            self._writer.submit(lambda database: database.execute(statement, keeping))
 
     # Ending
 

@@ -24,7 +24,7 @@ class Sql(InputModule):
     position comes from the rows and is saved behind all that came of them. Together the columns must be
     unique and rise, as `[updated_at, id]` do. A row with a null in them is not read, nor is one that
     is committed after a later one was read; to allow for that, have the query leave out the last seconds.
-    If the query changes, reading starts over, with a warning.
+    The position outlasts a run that ends by itself. If the query changes, reading starts over, with a warning.
 
     Without a cursor, each run reads the whole result into memory.
 
@@ -65,7 +65,7 @@ class Sql(InputModule):
         self.is_finite = interval is None and cron is None
         self._page_size = batch_size
         self._positions = Positions(self)
-        self._key_stem = f"cursor by {', '.join(self._cursor)} in {self._database.name}"
+        self._key_stem = f"rows by {', '.join(self._cursor)} in {self._database.name}"
         self._key = self._key_stem + _BEFORE_DIGEST + blake2b(self._query.text.encode(), digest_size=8).hexdigest()
         self._last: list[Any] | None = None
 
