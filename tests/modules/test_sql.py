@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from servers import sql
-from support import Sink, bootstrap, json_lines, lines, module, router_of, unique_name, wait_until, write
+from support import Sink, bootstrap, free_port, json_lines, lines, module, router_of, unique_name, wait_until, write
 from wishbone import ConfigError
 from wishbone.testing import Harness
 
@@ -348,3 +348,11 @@ def test_a_job_with_a_cursor_reads_only_new_rows_while_its_files_are_read_again(
         assert "cut short" not in cli.start(config, *options).stderr
     assert [[row["id"] for row in json_lines(f"out{number}")] for number in (1, 2, 3)] == [[1], [2], [1, 2, 3]]
     assert lines("copy") == ["line"] * 3
+
+
+@pytest.mark.parametrize("password", ["p@ssw0rd", "p@x/ssw0rd", "p@x:ssw0rd", "p@x?ssw0rd"])
+def test_a_password_with_an_at_sign_is_refused_and_not_shown(cli, password):
+    poll = module("input.sql", url=f"postgresql://u:{password}@127.0.0.1:{free_port()}/db", query="SELECT 1")
+    result = cli.start(bootstrap({"in": poll, "out": module("output.null")}), status=2)
+    assert "percent-encode the password" in result.stderr
+    assert "ssw0rd" not in result.stderr + result.stdout

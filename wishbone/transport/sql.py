@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import sqlite3
 from collections.abc import Callable
 from contextlib import suppress
@@ -25,6 +26,8 @@ Url = Annotated[str, Doc("A SQLAlchemy URL, such as `postgresql://user:password@
 Setup = Annotated[list[str], Doc("Statements to run on connecting, such as `CREATE TABLE IF NOT EXISTS`.")]
 Timeout = Annotated[Period, Doc("How long connecting, or a statement, may take.")]
 
+# The first @ ends a password, so the rest of it would pass for the host or the database, which errors name.
+_AT_IN_PASSWORD = re.compile(r"[^:/]+://[^:/]*:[^@]*@[^@]*@")
 _SQLITE_PASSING = {
     sqlite3.SQLITE_BUSY,
     sqlite3.SQLITE_LOCKED,
@@ -59,6 +62,8 @@ class UrlParts(Struct):
 class Database:
     def __init__(self, url: str, setup: list[str], timeout: float, parts: UrlParts | None = None) -> None:
         self.library = alchemy = require("sqlalchemy", "sql")
+        if _AT_IN_PASSWORD.match(url):
+            raise ArgumentError("percent-encode the password: write each @ in it, or after the host, as %40", "url")
         try:
             parsed = alchemy.make_url(url)
         except (alchemy.exc.ArgumentError, ValueError):
