@@ -356,3 +356,10 @@ def test_a_password_with_an_at_sign_is_refused_and_not_shown(cli, password):
     result = cli.start(bootstrap({"in": poll, "out": module("output.null")}), status=2)
     assert "percent-encode the password" in result.stderr
     assert "ssw0rd" not in result.stderr + result.stdout
+
+
+def test_values_of_unknown_types_become_text(postgresql):
+    query = "SELECT inet '10.0.0.1' AS ip, ARRAY[cidr '10.0.0.0/8'] AS nets, 1 AS n UNION SELECT '10.0.0.2', NULL, 2"
+    rows = [{"ip": "10.0.0.1", "nets": ["10.0.0.0/8"], "n": 1}, {"ip": "10.0.0.2", "nets": None, "n": 2}]
+    assert read(postgresql.url, query, cursor="ip", batch_size=1) == rows
+    assert handled("process.sql", {"url": postgresql.url, "query": f"{query} ORDER BY n"}, "a").data() == [rows]

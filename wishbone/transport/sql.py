@@ -4,12 +4,13 @@ import json
 import math
 import re
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from datetime import date, time
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from importlib import import_module
 from typing import Annotated, Any, TypeVar
+from uuid import UUID
 
 import gevent
 from gevent.threadpool import ThreadPool
@@ -18,6 +19,7 @@ from msgspec import Struct
 from wishbone.actor.arguments import Doc, Period, Port
 from wishbone.actor.errors import ArgumentError, Retry, Undeliverable
 from wishbone.actor.threads import in_thread
+from wishbone.actor.values import ATOMS
 from wishbone.transport.extras import require
 
 T = TypeVar("T")
@@ -28,6 +30,8 @@ Timeout = Annotated[Period, Doc("How long connecting, or a statement, may take."
 
 # The first @ ends a password, so the rest of it would pass for the host or the database, which errors name.
 _AT_IN_PASSWORD = re.compile(r"[^:/]+://[^:/]*:[^@]*@[^@]*@")
+# What both JSON and the journal can hold. A mapping comes from a JSON column.
+_PORTABLE = ATOMS | {dict, date, datetime, time, timedelta, Decimal, UUID}
 _SQLITE_PASSING = {
     sqlite3.SQLITE_BUSY,
     sqlite3.SQLITE_LOCKED,
@@ -163,6 +167,23 @@ class Database:
         if is_passing or error.connection_invalidated:
             return Retry(message)
         return BadRow(message) if is_about_values and is_connected else Undeliverable(message)
+
+
+def as_mappings(columns: Iterable[str], rows: Iterable[Sequence[Any]]) -> list[dict[str, Any]]:
+    """Return a result's rows as data for events."""
+    names = list(columns)
+    return [
+        dict(zip(names, row if _PORTABLE.issuperset(map(type, row)) else map(_portable, row), strict=True))
+        for row in rows
+    ]
+
+
+def _portable(value: Any) -> Any:
+    if type(value) in _PORTABLE:
+        return value
+    if isinstance(value, list | tuple):
+        return list(map(_portable, value))
+    return bytes(value) if isinstance(value, memoryview | bytearray) else str(value)
 
 
 def _wait_natively(connection: Any) -> None:

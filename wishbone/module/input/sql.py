@@ -10,7 +10,7 @@ from wishbone.module.input.base import InputModule
 from wishbone.module.input.positions import Positions
 from wishbone.module.input.schedule import Cron, Zone, ticks
 from wishbone.protocol.base import Reject
-from wishbone.transport.sql import Database, Setup, Timeout, Url
+from wishbone.transport.sql import Database, Setup, Timeout, Url, as_mappings
 
 Row = dict[str, Any]
 
@@ -27,6 +27,8 @@ class Sql(InputModule):
     The position outlasts a run that ends by itself. If the query changes, reading starts over, with a warning.
 
     Without a cursor, each run reads the whole result into memory.
+
+    A value of a type that JSON cannot hold, such as `inet`, becomes text.
 
     ```yaml
     module: input.sql
@@ -141,5 +143,4 @@ class Sql(InputModule):
 
 def _fetch(statement: Any, values: Row, connection: Any) -> list[Row]:
     result = connection.execute(statement, values)
-    names = list(result.keys())
-    return [dict(zip(names, row, strict=True)) for row in result.all()]
+    return as_mappings(result.keys(), result.all())

@@ -10,7 +10,7 @@ from wishbone.actor.errors import ArgumentError, Undeliverable
 from wishbone.actor.module import ProcessModule
 from wishbone.actor.retries import UNTRIED
 from wishbone.actor.template import is_template
-from wishbone.transport.sql import Database, Setup, Timeout, Url
+from wishbone.transport.sql import Database, Setup, Timeout, Url, as_mappings
 
 Row = dict[str, Any]
 
@@ -22,7 +22,7 @@ class Sql(ProcessModule):
     """Run a statement for each event, and put the rows, as mappings, in it.
 
     Values reach the statement only as bound `:name` parameters. One that gives no rows, such as an
-    `UPDATE`, is committed, and leaves the data as it is.
+    `UPDATE`, is committed, and leaves the data as it is. Rows have the form that `input.sql` gives them.
 
     ```yaml
     module: process.sql
@@ -111,9 +111,7 @@ class Sql(ProcessModule):
         with connection.execute(self._query, values) as result:
             if not result.returns_rows:
                 return None
-            rows = [
-                dict(row) for row in result.mappings().fetchmany(1 if self._mode == "first" else self._max_rows + 1)
-            ]
+            rows = as_mappings(result.keys(), result.fetchmany(1 if self._mode == "first" else self._max_rows + 1))
         if len(rows) > self._max_rows:
             raise Undeliverable(f"the query gave more than max_rows, {self._max_rows:,}")
         return rows
