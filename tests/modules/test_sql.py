@@ -363,3 +363,16 @@ def test_values_of_unknown_types_become_text(postgresql):
     rows = [{"ip": "10.0.0.1", "nets": ["10.0.0.0/8"], "n": 1}, {"ip": "10.0.0.2", "nets": None, "n": 2}]
     assert read(postgresql.url, query, cursor="ip", batch_size=1) == rows
     assert handled("process.sql", {"url": postgresql.url, "query": f"{query} ORDER BY n"}, "a").data() == [rows]
+
+
+def test_a_read_only_database_is_waited_for(cli, postgresql, table):
+    sql(postgresql.url, f"CREATE TABLE {table} (a integer)", f"CREATE TABLE {table}_mode AS SELECT 'on' AS mode")
+    setup = [f"SELECT set_config('default_transaction_read_only', mode, false) FROM {table}_mode"]
+    output = module("output.sql", url=postgresql.url, table=table, setup=setup)
+    rows = module("input.generator", payload={"a": 1}, interval=0, count=500)
+    router = cli.background(bootstrap({"in": rows, "out": output}))
+    router.wait_for_log("Will try again")
+    sql(postgresql.url, f"UPDATE {table}_mode SET mode = 'off'")
+    assert router.wait(60) == 0
+    assert sql(postgresql.url, f"SELECT count(*) FROM {table}") == [(500,)]
+    assert "error ignored" not in router.log

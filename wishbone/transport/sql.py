@@ -1,6 +1,7 @@
 """One connection to a database, through SQLAlchemy, in a thread of its own."""
 
 import json
+import logging
 import math
 import re
 import sqlite3
@@ -42,9 +43,14 @@ _SQLITE_PASSING = {
 }
 # PostgreSQL's class of errors for a limit that a value exceeds, such as an index entry's size.
 _POSTGRES_TOO_LARGE = "54"
+# A standby's answer to a write, as during a failover.
+_POSTGRES_READ_ONLY = "25006"
 # We wait a little longer than the server, so that it is the one to give up.
 _GRACE = 2
 _INTERRUPT_INTERVAL = 0.02
+
+# Without a handler, Python prints psycopg's remarks on errors that we report anyway.
+logging.getLogger("psycopg").addHandler(logging.NullHandler())
 
 
 class BadRow(Undeliverable):
@@ -164,7 +170,7 @@ class Database:
             )
             # Of the errors in a statement's text, only a type that does not fit depends on the values.
             is_about_values = not state.startswith("42") or state == "42804"
-        if is_passing or error.connection_invalidated:
+        if is_passing or state == _POSTGRES_READ_ONLY or error.connection_invalidated:
             return Retry(message)
         return BadRow(message) if is_about_values and is_connected else Undeliverable(message)
 
