@@ -376,3 +376,15 @@ def test_a_read_only_database_is_waited_for(cli, postgresql, table):
     assert router.wait(60) == 0
     assert sql(postgresql.url, f"SELECT count(*) FROM {table}") == [(500,)]
     assert "error ignored" not in router.log
+
+
+def test_columns_with_the_same_name_are_numbered(url):
+    query = "SELECT * FROM (SELECT 0 AS n, 1 AS id) a, (SELECT 2 AS id) b, (SELECT 3 AS id, 4 AS id_3) c"
+    rows = [{"n": 0, "id": 1, "id_2": 2, "id_4": 3, "id_3": 4}]
+    assert read(url, query) == read(url, query, cursor="n") == rows
+    assert handled("process.sql", {"url": url, "query": query}, "a").data() == [rows]
+
+
+def test_a_cursor_in_the_wrong_case_is_named():
+    with Harness("input.sql", {"url": "sqlite://", "query": "SELECT 1 AS id", "cursor": "ID"}) as poll:
+        assert "unknown column 'ID'" in wait_until(lambda: poll.events("_failed"))[0].errors["module"][2]

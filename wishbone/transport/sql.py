@@ -9,7 +9,9 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from functools import lru_cache
 from importlib import import_module
+from itertools import count
 from typing import Annotated, Any, TypeVar
 from uuid import UUID
 
@@ -177,11 +179,23 @@ class Database:
 
 def as_mappings(columns: Iterable[str], rows: Iterable[Sequence[Any]]) -> list[dict[str, Any]]:
     """Return a result's rows as data for events."""
-    names = list(columns)
+    names = _numbered(tuple(columns))
     return [
         dict(zip(names, row if _PORTABLE.issuperset(map(type, row)) else map(_portable, row), strict=True))
         for row in rows
     ]
+
+
+@lru_cache(256)
+def _numbered(columns: tuple[str, ...]) -> list[str]:
+    """Tell repeated names apart, as in id, id_2."""
+    names: list[str] = []
+    for column in columns:
+        # In a subquery, SQLite has renamed them already, as in id:1.
+        stem = re.sub(r":\d+$", "", column)
+        free = (name for number in count(2) if (name := f"{stem}_{number}") not in (*names, *columns))
+        names.append(next(free) if stem in names else column)
+    return names
 
 
 def _portable(value: Any) -> Any:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from wishbone.actor.arguments import Doc, Period, Positive
 from wishbone.actor.config import ActorConfig
-from wishbone.actor.errors import ArgumentError, Retry, Undeliverable
+from wishbone.actor.errors import ArgumentError, Retry, Undeliverable, unknown
 from wishbone.module.input.base import InputModule
 from wishbone.module.input.positions import Positions
 from wishbone.module.input.schedule import Cron, Zone, ticks
@@ -28,7 +28,8 @@ class Sql(InputModule):
 
     Without a cursor, each run reads the whole result into memory.
 
-    A value of a type that JSON cannot hold, such as `inet`, becomes text.
+    A value of a type that JSON cannot hold, such as `inet`, becomes text. Columns with the same name are
+    numbered: `id`, `id_2`.
 
     ```yaml
     module: input.sql
@@ -103,6 +104,8 @@ class Sql(InputModule):
             values = {f"cursor_{index}": self._bound(value) for index, value in enumerate(self._last or ())}
             # One row more than a page shows whether the page ends between rows that the cursor cannot tell apart.
             rows = self._database.run(partial(_fetch, self._next_page(), values))
+            if rows and (absent := [name for name in self._cursor if name not in rows[0]]):
+                raise Undeliverable(f"cursor: {unknown('column', absent[0], rows[0])}")
             positions = [[row[name] for name in self._cursor] for row in rows]
             if any(earlier == later for earlier, later in pairwise(positions)):
                 raise Undeliverable(f"two rows have the same {', '.join(self._cursor)}; add a unique column to cursor")
