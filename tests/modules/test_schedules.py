@@ -39,11 +39,19 @@ def cron(expression):
         ("0 0 L * *", "2026-02-26 12:00", 96, ["02-28 00:00 CET"]),
         ("0 0 * * 1#1", "2026-02-26 12:00", 120, ["03-02 00:00 CET"]),
         ("0 0 15W * *", "2026-02-12 12:00", 120, ["02-16 00:00 CET"]),
+        ("0 30 2 * * * *", "2026-10-25 00:00", 30, ["10-25 02:30 CEST", "10-26 02:30 CET"]),
+        ("0 0 12 * * * 2020-2026/2", "2026-12-31 00:00", 72, ["12-31 12:00 CET"]),
+        ("0 0 12 * * * 2027", "2026-12-31 00:00", 48, ["01-01 12:00 CET"]),
         ("0 0 1W * *", "2026-07-30 12:00", 120, ["08-03 00:00 CEST"]),
     ],
 )
 def test_cron(expression, start, hours, expected):
     assert fired(cron(expression), start, hours) == expected
+
+
+def test_cron_can_need_both_days():
+    friday_13th = module("input.cron", cron="0 0 13 * fri", timezone="Europe/Berlin", both_days=True)
+    assert fired(friday_13th, "2026-01-12 12:00", 24 * 35) == ["02-13 00:00 CET"]
 
 
 def test_a_timer_that_wakes_early_gives_one_event_for_its_slot():

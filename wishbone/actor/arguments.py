@@ -3,6 +3,7 @@
 import math
 import os
 import re
+from collections.abc import Mapping
 from datetime import UTC, tzinfo
 from enum import Enum
 from typing import Annotated, NamedTuple, TypeVar
@@ -53,16 +54,16 @@ _UNITS = {
     }.items()
     for name in names.split()
 }
-_TERM = re.compile(r"(\d+(?:\.\d+)?|\.\d+)\s*([a-z]+)(?:\s*,)?(?:\s+and\b)?\s*")
+_TERM = re.compile(r"(\d+(?:\.\d+)?|\.\d+)\s*([A-Za-z]+)(?:\s*,)?(?:\s+and\b)?\s*")
 
 
-def to_seconds(value: object) -> float:
+def to_seconds(value: object, more_units: Mapping[str, float] = {}) -> float:
     """Read a duration: a number of seconds, or text such as `5 minutes` and `1h30m`."""
-    text = str(value).strip()
+    text, units = str(value).strip(), {**_UNITS, **more_units}
     terms = _TERM.findall(text)
     try:
         is_terms = terms and not _TERM.sub("", text)
-        seconds = sum(float(number) * _UNITS[unit] for number, unit in terms) if is_terms else float(text)
+        seconds = sum(float(number) * units[unit] for number, unit in terms) if is_terms else float(text)
     except (KeyError, ValueError):
         seconds = math.nan
     if not 0 <= seconds < math.inf:

@@ -20,6 +20,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from wishbone.actor.envelope import NATIVE_FIELDS
 from wishbone.actor.errors import WishboneError, unknown
+from wishbone.actor.filters import FILTERS
 from wishbone.actor.values import ATOMS, MISSING
 
 _MACRO = "render_"
@@ -111,7 +112,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
             autoescape=select_autoescape(default_for_string=False),
         )
         self.globals.update(functions)
-        self.filters["as_data"] = _as_data
+        self.filters.update(FILTERS, as_data=_as_data)
         # Jinja's own appends to a list that it is given.
         self.filters["indent"] = lambda text, *args, **kwargs: do_indent(str(text), *args, **kwargs)
 

@@ -11,6 +11,9 @@ if TYPE_CHECKING:
     from wishbone.actor.ports import Input
     from wishbone.actor.queue import Queue
 
+# A saved value whose key begins so outlasts a finished job, because it says what must never come twice.
+LASTING = "lasting:"
+
 
 class Unstorable(WishboneError):
     """A value has no form on disk."""

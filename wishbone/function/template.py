@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from wishbone.actor.arguments import Doc
+from wishbone.actor.arguments import Doc, to_zone
 from wishbone.actor.clock import CURRENT_CLOCK
 from wishbone.actor.errors import ArgumentError, WishboneError
 
@@ -120,10 +120,13 @@ class Regex:
 
 
 class Strftime:
-    """`strftime(epoch, 'YYYY-MM-DD HH:mm:ss ZZ')` gives a UTC time, formatted with Arrow's tokens."""
+    """`strftime(epoch, 'YYYY-MM-DD HH:mm:ss ZZ')` gives a time, formatted with Arrow's tokens.
 
-    def __call__(self, epoch: float, template: str) -> str:
-        return format_time(epoch, template)
+    It is in UTC, unless a third argument names a time zone, or is `'local'`.
+    """
+
+    def __call__(self, epoch: float, template: str, timezone: str = "UTC") -> str:
+        return format_time(epoch, template, timezone)
 
 
 class Version:
@@ -135,10 +138,30 @@ class Version:
         return version(module)
 
 
-def format_time(epoch: float, tokens: str) -> str:
+def random_float() -> float:
+    """`f()` gives a random number from 0 up to 1."""
+    return random.random()
+
+
+def to_int(value: Any) -> int:
+    """`f(value)` gives an integer. Unlike with the filter `int`, other text is an error."""
+    return int(value)
+
+
+def to_float(value: Any) -> float:
+    """`f(value)` gives a number. Unlike with the filter `float`, other text is an error."""
+    return float(value)
+
+
+def to_str(value: Any) -> str:
+    """`f(value)` gives text."""
+    return str(value)
+
+
+def format_time(epoch: float, tokens: str, timezone: str = "UTC") -> str:
     import arrow
 
-    return arrow.Arrow.utcfromtimestamp(float(epoch)).format(tokens)
+    return arrow.Arrow.fromtimestamp(float(epoch), to_zone(None if timezone == "local" else timezone)).format(tokens)
 
 
 DEFAULT_FUNCTIONS = {"strftime": Strftime(), "epoch": Epoch(), "env": Environment(), "version": Version()}

@@ -26,6 +26,9 @@ def checked_charset(charset: str) -> str:
 class DelimitedDecoder(Decoder):
     """Write `decode`, and get framing, limits and the numbers of bad lines."""
 
+    # What Python's codecs do with bytes that are not in the charset.
+    errors = "strict"
+
     def __init__(
         self,
         charset: Annotated[str, Doc("The text's encoding, such as `utf-8` or `cp1252`.")] = "utf-8",
@@ -65,7 +68,7 @@ class DelimitedDecoder(Decoder):
                 rejects.append(oversized(number, piece, self.buffer_size))
                 continue
             try:
-                payload = self.decode(piece.decode(self.charset).removeprefix(BYTE_ORDER_MARK))
+                payload = self.decode(piece.decode(self.charset, self.errors).removeprefix(BYTE_ORDER_MARK))
             except UnicodeDecodeError as error:
                 reason = f"byte {error.start + 1} is not {self.charset}; set the protocol's charset"
                 rejects.append(Reject(number, piece, reason))

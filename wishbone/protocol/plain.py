@@ -1,10 +1,10 @@
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from wishbone.actor.arguments import Doc
 from wishbone.actor.values import MISSING
-from wishbone.protocol.base import Encoder
-from wishbone.protocol.delimited import BYTE_ORDER_MARK, DelimitedDecoder
+from wishbone.protocol.base import Decoded, Encoder, Stream
+from wishbone.protocol.delimited import BYTE_ORDER_MARK, DelimitedDecoder, DelimitedStream
 from wishbone.protocol.json import JsonEncoder
 
 
@@ -19,11 +19,20 @@ class PlainDecoder(DelimitedDecoder):
         self,
         strip_newline: Annotated[bool, Doc("Remove all white space from the end of each item.")] = False,
         keep_empty: Annotated[bool, Doc("Make an event of an empty line too.")] = False,
+        keep_newline: Annotated[bool, Doc("Keep the end of each line of a stream, as `\\n`.")] = False,
+        bad_bytes: Annotated[
+            Literal["fail", "replace", "ignore"], Doc("What to do with bytes that are not in the charset.")
+        ] = "fail",
         **framing: Any,
     ) -> None:
         super().__init__(**framing)
         self._strips = strip_newline
         self._keeps_empty = keep_empty
+        self._keeps_newline = keep_newline
+        self.errors = "strict" if bad_bytes == "fail" else bad_bytes
+
+    def stream(self) -> Stream:
+        return _WithNewlines(self) if self._keeps_newline else super().stream()
 
     def decode(self, text: str) -> Any:
         text = text.rstrip() if self._strips else text
@@ -36,6 +45,12 @@ class PlainDecoder(DelimitedDecoder):
         lines = (text.replace("\r\n", "\n") if "\r" in text else text).split("\n")
         lines.pop()
         return lines if self._keeps_empty or all(lines) else None
+
+
+class _WithNewlines(DelimitedStream):
+    def feed(self, chunk: bytes) -> Decoded:
+        lines, rejects = super().feed(chunk)
+        return Decoded([line + "\n" for line in lines], rejects)
 
 
 class PlainEncoder(Encoder):

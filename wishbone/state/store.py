@@ -17,6 +17,7 @@ from wishbone.actor.module import Module
 from wishbone.actor.ports import Input
 from wishbone.actor.queue import Priority, Queue
 from wishbone.actor.receipt import Receipt
+from wishbone.actor.store import LASTING
 from wishbone.state import recovery
 from wishbone.state.codec import Damaged, pack, unpack
 from wishbone.state.database import connect, transaction
@@ -30,8 +31,6 @@ DEFAULT_QUOTA = 1_000_000_000
 
 # The router's own saved values; no module has this name.
 _ROUTER = "_router"
-# How the keys of input.timer and input.sql begin. They outlast a job, because they say what must never come twice.
-_LASTING = ("fired", "rows by ")
 # How long a start waits for stored events to get ahead of new ones.
 _RECOVERY_WAIT = 10
 
@@ -131,7 +130,7 @@ class Store:
         if from_start or is_other_job:
             if is_finite and any(key.startswith("read:") for saved in self._saved.values() for key in saved):
                 self._fail_leftovers(database)
-            self.forget_saved(keeping=() if from_start else _LASTING)
+            self.forget_saved(keeping=() if from_start else (LASTING,))
         self._journal.last_old_id = recovery.last_id(database)
         self._take_up_later(recovery.backlogs(database))
         self.sync(_RECOVERY_WAIT)
@@ -232,7 +231,7 @@ class Store:
             receipt.release()
         self._writer.submit(write, lambda _: cover.release())
 
-    def forget_saved(self, keeping: tuple[str, ...] = _LASTING) -> None:
+    def forget_saved(self, keeping: tuple[str, ...] = (LASTING,)) -> None:
         """Drop all positions and keyed state, but for the keys that begin in one of these ways."""
         for module, saved in self._saved.items():
             self._saved[module] = {key: value for key, value in saved.items() if key.startswith(keeping)}

@@ -10,7 +10,7 @@ from wishbone.actor.receipt import UNWATCHED
 from wishbone.actor.values import MISSING, kind_of
 from wishbone.module.input.base import InputModule
 from wishbone.module.input.positions import Positions
-from wishbone.module.input.schedule import Cron, Zone, ticks
+from wishbone.module.input.schedule import BothDays, Cron, Zone, ticks
 from wishbone.module.requests import RequestingModule, Target
 from wishbone.protocol.base import Decoded, Reject
 from wishbone.transport.http_client import Reply, origin_of
@@ -44,6 +44,7 @@ class Poll(RequestingModule, InputModule):
         interval: Annotated[Period | None, Doc("The time between polls. Without it or `cron`, there is one.")] = None,
         cron: Cron = None,
         timezone: Zone = None,
+        both_days: BothDays = False,
         items: Annotated[str | None, Doc("The path in the answer of the list of items.")] = None,
         next_page: Annotated[
             PerEvent[str | None],
@@ -58,7 +59,7 @@ class Poll(RequestingModule, InputModule):
         super().__init__(actor_config, **common)
         if cursor_field and next_cursor:
             raise ArgumentError("give either cursor_field or next_cursor", "next_cursor")
-        self._ticks = ticks(self.clock, interval, cron, timezone)
+        self._ticks = ticks(self.clock, interval, cron, timezone, both_days=both_days)
         self.is_finite = interval is None and cron is None
         self._items, self._cursor_field = _keys(items, "items"), _keys(cursor_field, "cursor_field")
         self._next_page = next_page and self.template(next_page, "next_page", as_text=True)

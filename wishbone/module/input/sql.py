@@ -6,9 +6,10 @@ from typing import Annotated, Any
 from wishbone.actor.arguments import Doc, Period, Positive
 from wishbone.actor.config import ActorConfig
 from wishbone.actor.errors import ArgumentError, Retry, Undeliverable, unknown
+from wishbone.actor.store import LASTING
 from wishbone.module.input.base import InputModule
 from wishbone.module.input.positions import Positions
-from wishbone.module.input.schedule import Cron, Zone, ticks
+from wishbone.module.input.schedule import BothDays, Cron, Zone, ticks
 from wishbone.protocol.base import Reject
 from wishbone.transport.sql import Database, Setup, Timeout, Url, as_mappings
 
@@ -50,9 +51,7 @@ class Sql(InputModule):
         interval: Annotated[Period | None, Doc("The time between runs. Without it or `cron`, there is one.")] = None,
         cron: Cron = None,
         timezone: Zone = None,
-        both_days: Annotated[
-            bool, Doc("Whether `cron` needs both its day of the month and its weekday to match, rather than either.")
-        ] = False,
+        both_days: BothDays = False,
         batch_size: Annotated[Positive, Doc("The rows in a page.")] = 1000,
         setup: Setup = [],
         timeout: Timeout = 30,
@@ -68,7 +67,7 @@ class Sql(InputModule):
         self.is_finite = interval is None and cron is None
         self._page_size = batch_size
         self._positions = Positions(self)
-        self._key_stem = f"rows by {', '.join(self._cursor)} in {self._database.name}"
+        self._key_stem = f"{LASTING}rows by {', '.join(self._cursor)} in {self._database.name}"
         self._key = self._key_stem + _BEFORE_DIGEST + blake2b(self._query.text.encode(), digest_size=8).hexdigest()
         self._last: list[Any] | None = None
 

@@ -5,9 +5,12 @@ from typing import Annotated, Any
 from wishbone.actor.arguments import Doc, PerEvent, Period, Seconds, to_zone
 from wishbone.actor.config import ActorConfig
 from wishbone.actor.errors import ArgumentError
+from wishbone.actor.store import LASTING
 from wishbone.module.input.payload import PayloadInput
 from wishbone.module.input.positions import Positions
 from wishbone.module.input.schedule import Zone, every, sleep_until
+
+_FIRED = f"{LASTING}fired"
 
 
 class Timer(PayloadInput):
@@ -44,7 +47,7 @@ class Timer(PayloadInput):
         self._positions = Positions(self)
 
     def start(self) -> None:
-        self._has_fired = bool(self._at) and self._positions.load().get("fired") == self._at
+        self._has_fired = bool(self._at) and self._positions.load().get(_FIRED) == self._at
 
     def run(self) -> None:
         if self._interval:
@@ -55,7 +58,7 @@ class Timer(PayloadInput):
             self.emit_payload()
         elif not self._has_fired:
             sleep_until(self.clock, self._at)
-            self.emit_payload(on_settled=self._positions.step("fired", self._at))
+            self.emit_payload(on_settled=self._positions.step(_FIRED, self._at))
 
     def stop(self) -> None:
         self._positions.save()

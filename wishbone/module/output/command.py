@@ -2,7 +2,8 @@ import errno
 import os
 import signal
 from contextlib import suppress
-from typing import Annotated, Any
+from io import BytesIO
+from typing import Annotated, Any, Literal
 
 import gevent
 from gevent import subprocess
@@ -42,8 +43,9 @@ class Command(OutputModule):
         actor_config: ActorConfig,
         command: Annotated[PerEvent[str | list[Any]], Doc("What to run.")],
         timeout: Annotated[Period, Doc("Then the command and its children are killed, and the event fails.")] = 60,
-        ok_status: Annotated[list[int], Doc("Exit statuses that deliver the event.")] = [0],
+        ok_status: Annotated[list[int] | Literal["any"], Doc("Exit statuses that deliver the event.")] = [0],
         retry_status: Annotated[list[int], Doc("Those that have it tried again. Any other fails it.")] = [75],
+        merge_stderr: Annotated[bool, Doc("Take stderr as part of stdout.")] = False,
         cwd: Annotated[str | None, Doc("The folder to run in.")] = None,
         environment: Annotated[PerEvent[dict[str, Any]], Doc("More environment variables.")] = {},
         **common: Any,
@@ -55,6 +57,7 @@ class Command(OutputModule):
         self._command = self.template(command, "command", as_text=is_shell, escape=marked if is_shell else None)
         self._environment = self.template(environment, "environment")
         self._timeout, self._ok, self._passing, self._cwd = timeout, ok_status, retry_status, cwd
+        self._stderr = subprocess.STDOUT if merge_stderr else subprocess.PIPE
 
     def consume(self, event: Event) -> None:
         command = self._command.render(event)
@@ -66,14 +69,14 @@ class Command(OutputModule):
             list(map(as_word, command)), variables, self.encode(event) + self.encoder.terminator
         )
         event.tmp[self.name] = {"status": status, "stderr": stderr}
-        if status not in self._ok:
+        if self._ok != "any" and status not in self._ok:
             message = f"the command ended with status {status}: {stderr[-_SHOWN_OF_STDERR:]}".removesuffix(": ")
             raise Retry(message) if status in self._passing else Undeliverable(message)
         if self.outbox.is_routed:
             self.outbox.send(event.derive(stdout))
 
     def _run(self, arguments: list[str], variables: dict[str, str], stdin: bytes) -> tuple[int, str, str]:
-        pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self._stderr}
         try:
             process = subprocess.Popen(
                 arguments, cwd=self._cwd, env=os.environ | variables, start_new_session=True, **pipes
@@ -85,7 +88,7 @@ class Command(OutputModule):
         tasks: list[Any] = [
             gevent.spawn(_feed, process.stdin, stdin),
             gevent.spawn(_read, process.stdout, MAX_ITEM_BYTES + 1),
-            gevent.spawn(_read, process.stderr, _KEPT_OF_STDERR),
+            gevent.spawn(_read, process.stderr or BytesIO(), _KEPT_OF_STDERR),
         ]
         try:
             with gevent.Timeout(self._timeout, Undeliverable(f"the command took more than {self._timeout:g} s")):

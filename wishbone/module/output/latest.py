@@ -36,6 +36,7 @@ class Latest(OutputModule):
         key: Annotated[PerEvent[str], Doc("A field path or a template.")],
         address: Annotated[str, Doc("Where to listen; `0.0.0.0` is everywhere.")] = "127.0.0.1",
         token: Annotated[str | None, Doc("Wanted as `Authorization: Bearer <token>`.")] = None,
+        fixed: Annotated[dict[str, Any], Doc("Keys and values that are always served.")] = {},
         max_keys: Annotated[Positive, Doc("The most keys to keep; past it, the stalest goes.")] = MAX_KEYS,
         **common: Any,
     ) -> None:
@@ -46,6 +47,7 @@ class Latest(OutputModule):
         if mistake := self._auth.mistake():
             raise ArgumentError(mistake, "token")
         self._json = JsonEncoder()
+        self._fixed = {self._json.encode(name): self._json.encode(value) for name, value in fixed.items()}
         self._values: Keyed[bytes] = self.keyed(f"values by {key}", max_keys)
         self._server = Server(self, self._admit, self._answer, timeout=_TIMEOUT, max_bytes=_MAX_BODY)
 
@@ -68,5 +70,6 @@ class Latest(OutputModule):
         self._auth.check(request.headers)
 
     def _answer(self, request: Request) -> bytes:
-        body = b"{%s}\n" % b",".join(b"%s:%s" % pair for pair in self._values.items())  # type: ignore[str-format]
+        pairs = self._fixed | dict(self._values.items())
+        body = b"{%s}\n" % b",".join(b"%s:%s" % pair for pair in pairs.items())  # type: ignore[str-format]
         return response(body, "application/json", request.keeps_alive)

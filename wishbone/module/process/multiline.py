@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from msgspec import Struct
 
-from wishbone.actor.arguments import Doc, PerEvent, Period, Positive
+from wishbone.actor.arguments import Doc, PerEvent, Positive, Seconds
 from wishbone.actor.batch import Batch
 from wishbone.actor.config import ActorConfig
 from wishbone.actor.errors import ArgumentError, FieldError
@@ -41,7 +41,7 @@ class Multiline(ProcessModule):
         actor_config: ActorConfig,
         start: Annotated[str | None, Doc("A regex that is found in the first line of each record.")] = None,
         continuation: Annotated[str | None, Doc("Or one that is found in each further line, such as `^\\s`.")] = None,
-        timeout: Annotated[Period, Doc("How long to wait for another line.")] = 1,
+        timeout: Annotated[Seconds, Doc("How long to wait for another line; 0 is for ever.")] = 1,
         separator: Annotated[str, Doc("What goes between the lines.")] = "\n",
         max_lines: Annotated[Positive, Doc("A longer record is sent in parts.")] = 1000,
         key: Annotated[
@@ -66,7 +66,7 @@ class Multiline(ProcessModule):
         batch.compute(_check_text, batch.payloads)
         for key, part in batch.split(batch.compute(as_key, self._keys_of(batch))).items():
             self._take(key, part)
-        if not self._timer.is_running:
+        if self._timeout and not self._timer.is_running:
             self._timer.start(self._timeout)
 
     def _take(self, key: Key, batch: Batch) -> None:

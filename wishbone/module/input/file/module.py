@@ -40,6 +40,7 @@ class File(InputModule):
         path: Annotated[str, Doc("A file or a glob; `**` spans folders.")],
         exclude: Annotated[str | list[str], Doc("Globs for paths or file names to leave out.")] = [],
         follow: Annotated[bool, Doc("Go on reading as files grow and new ones appear.")] = False,
+        wait: Annotated[bool, Doc("Without `follow`: if no file matches, wait for one.")] = False,
         start_at: Annotated[
             Literal["beginning", "end"], Doc("With `end`, skip what the files hold when they are first followed.")
         ] = "beginning",
@@ -59,6 +60,7 @@ class File(InputModule):
         self._scan = partial(matching, self._pattern, self._exclude)
         self._starts_at_end = start_at == "end"
         self._interval = interval
+        self._waits = wait
         self._positions = Positions(self, max_unsettled)
         self._follow = Follow(self, self._positions, self._scan, grace)
         self._once: Once | None = None
@@ -70,15 +72,23 @@ class File(InputModule):
         files = self._scan()
         if not self.is_finite:
             self._follow.start([self._pattern, *self._exclude], at_end=self._starts_at_end)
-        elif files or glob.has_magic(pattern):
-            self._once = Once(self, self._positions, files)
-        else:
-            # A pipe, or else this raises.
-            self._once = Once(self, self._positions, {pattern: os.stat(pattern)})
+        elif not self._waits:
+            self._open(files)
         if not files and not os.path.exists(pattern):
-            self.log.warning(f"No file matches {pattern}{'' if self.is_finite else ' yet'}.")
+            self.log.warning(f"No file matches {pattern}{'' if self._once else ' yet'}.")
+
+    def _open(self, files: dict[str, os.stat_result]) -> None:
+        if not files and not glob.has_magic(self._pattern):
+            # A pipe, or else this raises.
+            files = {self._pattern: os.stat(self._pattern)}
+        self._once = Once(self, self._positions, files)
 
     def run(self) -> None:
+        while self.is_finite and not self._once:
+            if (files := self._scan()) or os.path.exists(self._pattern):
+                self._open(files)
+            else:
+                self.clock.sleep(self._interval)
         if self._once:
             self._once.run()
         else:
