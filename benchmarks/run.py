@@ -9,12 +9,14 @@ from hops import hops, latency
 from http_requests import http
 from main_job import startup, throughput
 from memory import memory
+from recipe import recipe
 from tcp import tcp
 
 import wishbone
 
 BENCHMARKS = {
-    benchmark.__name__: benchmark for benchmark in (throughput, startup, hops, latency, memory, http, tcp, clients)
+    benchmark.__name__: benchmark
+    for benchmark in (throughput, startup, hops, latency, memory, recipe, http, tcp, clients)
 }
 
 parser = argparse.ArgumentParser(description=__doc__)

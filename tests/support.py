@@ -192,6 +192,9 @@ class Cli:
     def background(self, config="bootstrap.yaml", *arguments, command="start", wait=True, **options):
         log_path = f"router-{len(self._running)}.err"
         router = Running([WISHBONE, command, "--config", config, *map(str, arguments)], log_path, **options)
+        return self.adopt(router, wait=wait)
+
+    def adopt(self, router, wait=True):
         self._running.append(router)
         if wait:
             router.wait_for_log("Instance started")

@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import pytest
+from vendors import AWAIR, WEATHER
 
 from endpoint import post
 from servers import sql
@@ -29,6 +30,9 @@ RECORD = {"host": "web-1", "status": 500, "path": "/api/x", "seconds": 0.5, "ite
 LINE = json.dumps(RECORD)
 SYSLOG_LINE = b"<13>Jan  2 09:00:00 web-1 app: hello\n"
 BEARER = {"Authorization": "Token t0ken"}
+# One answer that satisfies every example's service.
+ANSWER = {"orders": [{"id": 1}], "ok": True, "status": 1} | AWAIR | WEATHER
+ECHO_ACTION = "from flows.Actions.Action import Action\nclass EchoAction(Action): pass"
 
 
 class Case(NamedTuple):
@@ -62,6 +66,7 @@ CASES = {
     "input.inotify": Case(feed=lambda *_: write("rules/a.yaml", "x")),
     "input.mqtt": Case(feed=publish("sensors/a"), server="mosquitto"),
     "input.redis": Case(feed=publish("orders"), server="redis"),
+    "input.runs": Case(feed=lambda *_: write("triggers/runs.jsonl", LINE + "\n")),
     "input.stdin": Case(feed=lambda router, _: router.stdin.write(LINE.encode() + b"\n")),
     "input.tcp": Case(feed=send_to(socket.SOCK_STREAM)),
     "input.timer": Case(arguments={"interval": 0.05}),
@@ -105,7 +110,8 @@ def surroundings(request, endpoint):
             listener.bind(("127.0.0.1", port := free_port()))
             if "tcp" in name:
                 listener.listen()
-        endpoint.answer = lambda _: (200, {"orders": [{"id": 1}]}, {})
+        endpoint.answer = lambda _: (200, ANSWER, {})
+        write("EchoAction.py", ECHO_ACTION)
         os.mkdir("rules")
         write("drop/rows.txt", "a,b\n1,2\n")
         sql("sqlite:///test.db", "CREATE TABLE orders AS SELECT 1 AS id, 2 AS created")

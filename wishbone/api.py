@@ -10,7 +10,7 @@ from wishbone.actor.ports import Input, Inputs, Output, Outputs
 from wishbone.actor.threads import in_thread
 from wishbone.actor.values import MISSING
 from wishbone.config.blueprint import Blueprint
-from wishbone.config.bootstrap import load
+from wishbone.config.formats import load
 from wishbone.config.problems import ConfigError
 from wishbone.function.module import ModuleFunction
 from wishbone.module.input.base import InputModule

@@ -29,6 +29,13 @@ class Stage(Struct, eq=False):
     log_directly: Callable[[dict[str, Any]], None]
     # Asks the modules downstream of the named one to pass on what they hold.
     flush_downstream: Callable[[str], None]
+    # Asks whoever runs the router to replace it with one made afresh from its files.
+    reload: Callable[[], None]
+    # Whether the router was told to stop; and whether that is so, or its inputs have ended.
+    is_stopping: Callable[[], bool]
+    is_ending: Callable[[], bool]
+    # Whether each module logs each event that it takes.
+    traces: bool
 
 
 class ActorConfig(Struct, frozen=True, eq=False):

@@ -41,6 +41,9 @@ class Consumer:
         entered = replace(envelope, ttl=envelope.ttl - 1, visited=(*envelope.visited, module.name))
         outer = ORIGIN.set(entered)
         module.snapshots.watch(taken.receipt)
+        if module.stage.traces and taken.receipt.counted:
+            for payload in taken.payloads:
+                module.log.debug(f"{queue.port.name} takes {payload!r}")
         with module.actor.turn:
             try:
                 self._consume(queue.port, Batch(taken.payloads, taken.rows, entered, failures))

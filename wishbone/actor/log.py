@@ -60,6 +60,10 @@ class Log:
     def error(self, message: str) -> None:
         self._emit_once(ERROR, message)
 
+    def write(self, level: int, message: str) -> None:
+        """Log a message every time, whatever its level."""
+        self._emit(level, message)
+
     def close_window(self) -> None:
         """Log the counts of what was held back."""
         if self._cancel_window:

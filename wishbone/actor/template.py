@@ -28,6 +28,11 @@ def is_template(value: object) -> bool:
     return isinstance(value, str) and ("{{" in value or "{%" in value)
 
 
+def verbatim(text: str) -> str:
+    """Return a value that renders as this text."""
+    return f"{{{{ {text!r} }}}}" if is_template(text) else text
+
+
 def holds_template(value: object) -> bool:
     if isinstance(value, dict):
         return any(map(holds_template, value.values()))

@@ -1,18 +1,23 @@
 """The commands and their options."""
 
+import os
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import click
 
 from wishbone.actor.arguments import to_bytes, to_seconds
 from wishbone.actor.errors import WishboneError
+from wishbone.cli.building import build_router
 from wishbone.cli.failed import failed
 from wishbone.cli.options import config_option, state_dir_option
 from wishbone.cli.running import run_until_done
-from wishbone.config.bootstrap import load
+from wishbone.cli.triggers import triggers
 from wishbone.config.components import ComponentError
+from wishbone.config.document import Document
+from wishbone.config.formats import load, read
 from wishbone.config.problems import ConfigError
 from wishbone.router.router import Router
 
@@ -42,6 +47,8 @@ _pid_option = click.option(
     "--pid", default="wishbone.pid", metavar="FILE", help="The pid file of a router in the background."
 )
 
+_version_option = click.version_option(None, "-V", "--version", "--VERSION", package_name="wishbone")
+
 _RUN_OPTIONS = (
     config_option,
     click.option("--queue-size", type=click.IntRange(1), default=1000, help="How many events a queue holds."),
@@ -49,7 +56,48 @@ _RUN_OPTIONS = (
         "--drain-timeout", type=to_seconds, default="30", metavar="DURATION", help="How long to drain after a signal."
     ),
     click.option("--frequency", type=_interval, default="10", metavar="DURATION", help="The time between metrics."),
-    click.option("--loglevel", type=click.IntRange(0, 7), default=6, help="From 0, emergency, to 7, debug."),
+    click.option(
+        "--loglevel",
+        type=click.IntRange(0, 7),
+        help="From 0, emergency, to 7, debug. By default 6; for an Octopus file, 4.",
+    ),
+    click.option(
+        "-v", "--verbose", "--VERBOSE", "verbose", count=True, help="Log more; twice, also the graph and each event."
+    ),
+    click.option("--very-verbose", is_flag=True, help="The same as -vv."),
+    click.option("-t", "--trace", "--TRACE", "trace", is_flag=True, help="Log each event that a module takes."),
+    click.option(
+        "-s",
+        "--stats",
+        "--STATS",
+        "stats",
+        type=float,
+        default=0,
+        metavar="SEC",
+        help="Print the table of queues this often.",
+    ),
+    click.option(
+        "-i", "--INTERVAL", "cycle", type=float, default=500, metavar="MS", help="The cycle of Flows' custom actions."
+    ),
+    click.option(
+        "-m",
+        "--MESSAGEINTERVAL",
+        "pause",
+        type=float,
+        default=0,
+        metavar="X",
+        help="Pause each Flows action for X/10 ms after a message.",
+    ),
+    click.option(
+        "--source",
+        "sources",
+        nargs=2,
+        multiple=True,
+        metavar="NAME PATH",
+        help="Have this `input.file` read this file.",
+    ),
+    click.option("-n", "--dry-run", is_flag=True, help="Check, print an Octopus file's graph, and start nothing."),
+    _version_option,
     click.option("--identification", default="wishbone", metavar="NAME", help="This router's name in logs."),
     state_dir_option,
     click.option("--from-start", is_flag=True, help="Forget saved positions and keyed state."),
@@ -71,27 +119,32 @@ def _run_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _run(
-    config: str,
     nocolor: bool,
     profile: bool,
+    dry_run: bool,
+    stats: float,
     *,
     shows_queues: bool,
     on_start: Callable[[], None] | None = None,
     **settings: Any,
 ) -> None:
-    router = Router(load(config), color=sys.stderr.isatty() and not nocolor, **settings)
-    table_interval = settings["frequency"] if shows_queues else None
-    report = run_until_done(router, table_interval, profiles=profile, on_start=on_start)
+    build = partial(build_router, color=sys.stderr.isatty() and not nocolor, **settings)
+    if dry_run:
+        build(very_verbose=True)
+        sys.exit()
+    table_interval = stats if stats > 0 else settings["frequency"] if shows_queues else None
+    report = run_until_done(build, table_interval, profiles=profile, on_start=on_start)
     sys.exit(0 if report.ok else _EXIT_FAULT)
 
 
 @click.group(cls=_Commands, context_settings={"show_default": True, "help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="wishbone")
+@_version_option
 def cli() -> None:
     """Route events through a pipeline of modules."""
 
 
 cli.add_command(failed)
+cli.add_command(triggers)
 
 
 @cli.command()
@@ -131,11 +184,26 @@ def debug(**options: Any) -> None:
 
 @cli.command()
 @config_option
-def check(config: str) -> None:
-    """Report every mistake in a bootstrap file, and start nothing."""
-    blueprint = load(config)
+def check(config: tuple[str, ...]) -> None:
+    """Report every mistake in a file, and start nothing."""
+    blueprint = load(*config)
     Router(blueprint)
-    click.echo(f"{config} is valid (modules: {len(blueprint.modules)}, routes: {len(blueprint.routingtable)}).")
+    click.echo(
+        f"{' + '.join(config)} is valid (modules: {len(blueprint.modules)}, routes: {len(blueprint.routingtable)})."
+    )
+
+
+@cli.command()
+@click.argument("files", nargs=-1, required=True)
+def convert(files: tuple[str, ...]) -> None:
+    """Print an Octopus file, or Flows recipes, as a bootstrap file."""
+    from wishbone.config.dump import dump
+
+    draft = read(list(files))
+    if isinstance(draft, Document):
+        raise click.UsageError(f"{files[0]} is neither a Flows recipe nor an Octopus file.")
+    Router(load(*files))
+    click.echo(dump(draft.document(), " and ".join(map(os.path.basename, files))), nl=False)
 
 
 @cli.command("list")

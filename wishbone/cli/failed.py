@@ -20,8 +20,8 @@ from wishbone.actor.ports import Input
 from wishbone.cli.options import config_option, state_dir_option
 from wishbone.cli.running import run_until_done
 from wishbone.config.blueprint import Blueprint
-from wishbone.config.bootstrap import load
 from wishbone.config.components import find
+from wishbone.config.formats import load
 from wishbone.config.problems import ConfigError
 from wishbone.router.router import Router
 from wishbone.router.wiring import check_port
@@ -36,12 +36,14 @@ _SHOWN_OF_DATA = 80
 class Kept:
     """The failed events that a command line selects."""
 
-    def __init__(self, config: str, state_dir: str | None, ids: tuple[int, ...], module: str | None) -> None:
+    def __init__(
+        self, config: tuple[str, ...], state_dir: str | None, ids: tuple[int, ...], module: str | None
+    ) -> None:
         # Only the names in the file matter here, so its secrets need not be set.
-        self.blueprint = load(config)
+        self.blueprint = load(*config)
         if not state_dir and (wrong_name := [one for one in self.blueprint.problems if one.place.keys == ("name",)]):
             raise ConfigError(wrong_name)
-        self.folder = Folder(state_dir or default_folder(self.blueprint.name, config) or "")
+        self.folder = Folder(state_dir or default_folder(self.blueprint.name, config[0]) or "")
         self._ids = ids
         self._module = module
 
@@ -128,7 +130,7 @@ def replay(as_json: bool, to: str | None, run: bool, **selector: Any) -> None:
     click.echo(_json({"replayed": count, "running": is_running}) if as_json else f"Put back {count:,} event(s).{when}")
     if run and not is_running:
         router = Router(kept.blueprint, state_dir=kept.folder.path, run_inputs=False, color=sys.stderr.isatty())
-        sys.exit(0 if run_until_done(router).ok else 1)
+        sys.exit(0 if run_until_done(lambda: router).ok else 1)
 
 
 @failed.command()

@@ -4,13 +4,15 @@ import os
 import resource
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 
 import click
 import gevent
 
+from wishbone.actor.errors import WishboneError
 from wishbone.cli.profile import Profile
+from wishbone.config.components import forget_files
 from wishbone.router.router import Report, Router
 
 # A read that is over sooner needs no progress bar.
@@ -19,24 +21,64 @@ _DESCRIPTORS = 10_000
 
 
 def run_until_done(
-    router: Router,
+    build: Callable[[], Router],
     table_interval: float | None = None,
     *,
     profiles: bool = False,
     on_start: Callable[[], None] | None = None,
 ) -> Report:
     """With `on_start`, the router is in the background, and its last words go to the log."""
+    routers = _Succession(build)
     for number in signal.SIGINT, signal.SIGTERM:
-        gevent.signal_handler(number, router.ask_to_stop)
+        gevent.signal_handler(number, routers.ask_to_stop)
     # A listener needs a descriptor for each client, and the usual soft limit is low.
     with suppress(ValueError, OSError):
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _DESCRIPTORS)), hard))
-    profile = Profile() if profiles else None
-    router.start()
-    router.log.info(f"Instance started in {'background' if on_start else 'foreground'} with pid {os.getpid()}")
-    if on_start:
-        on_start()
+    for turn, router in enumerate(routers):
+        profile = Profile() if profiles else None
+        router.start()
+        router.log.info(f"Instance started in {'background' if on_start else 'foreground'} with pid {os.getpid()}")
+        if on_start and not turn:
+            on_start()
+        report = _wait(router, table_interval, profile, in_background=bool(on_start))
+        if report.fault:
+            break
+    return report
+
+
+class _Succession:
+    """A router, and after each reload the next."""
+
+    def __init__(self, build: Callable[[], Router]) -> None:
+        self._build = build
+        self._current = build()
+        self._next: Router | None = self._current
+        self._is_over = False
+
+    def __iter__(self) -> Iterator[Router]:
+        while self._next and not self._is_over:
+            self._current, self._next = self._next, None
+            self._current.on_reload = self._reload
+            yield self._current
+
+    def ask_to_stop(self) -> None:
+        if self._is_over or not self._current.stopping.is_set():
+            self._current.ask_to_stop()
+        self._is_over = True
+
+    def _reload(self) -> None:
+        forget_files()
+        try:
+            self._next = self._build()
+        except WishboneError as error:
+            self._current.log.error(f"Cannot reload, so the pipeline stays as it is: {error}")
+        else:
+            self._current.log.info("Reloading.")
+            self._current.stopping.set()
+
+
+def _wait(router: Router, table_interval: float | None, profile: Profile | None, *, in_background: bool) -> Report:
     with ExitStack() as displays:
         if table_interval:
             _display(displays, router, table_interval)
@@ -44,7 +86,7 @@ def run_until_done(
             displays.callback(gevent.spawn_later(_PROGRESS_AFTER, _display, displays, router, None).kill)
         report = router.wait()
     lines = [*(profile.table(router).splitlines() if profile else ()), *_last_words(router, report)]
-    for line in lines if on_start else ():
+    for line in lines if in_background else ():
         (router.log.notice if report.ok else router.log.error)(line)
     with suppress(OSError):
         click.echo("\n".join(lines), err=True)

@@ -57,6 +57,9 @@ class Blueprint(Struct):
     template_functions: dict[str, FunctionEntry | None] = {}
     root: Place = field(default_factory=Place)
     problems: list[Problem] = []
+    # From another system's file: its graph as text, and the log level that its users expect.
+    outline: str = ""
+    loglevel: int = 6
 
     def add(
         self, name: str, module: str | Callable[..., Any], arguments: dict[str, Any] | None = None, **options: Any
@@ -72,6 +75,10 @@ class Blueprint(Struct):
         self.routingtable.append(
             self.read({"route": route, **options}, RouteEntry, "routingtable", len(self.routingtable))
         )
+
+    def file_inputs(self) -> dict[str, ModuleEntry]:
+        names = "input.file", "wishbone.module.input.file"
+        return {name: entry for name, entry in self.modules.items() if entry and entry.module in names}
 
     def fingerprint(self) -> str:
         """Return a digest that changes when any resolved value does."""

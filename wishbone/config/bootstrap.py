@@ -1,12 +1,11 @@
 """Turns a bootstrap file into a blueprint."""
 
-import os
 from typing import Any
 
 from wishbone.actor.errors import unknown
 from wishbone.actor.values import kind_of
 from wishbone.config.blueprint import Blueprint, FunctionEntry, ModuleEntry, ProtocolEntry, RouteEntry
-from wishbone.config.document import read_document
+from wishbone.config.document import Document
 from wishbone.config.environment import substitute
 from wishbone.config.problems import ConfigError, Problem
 
@@ -20,9 +19,8 @@ _SECTIONS: dict[str, Any] = {
 }
 
 
-def load(path: str | os.PathLike[str]) -> Blueprint:
-    """Read a bootstrap file. Raise ConfigError only if nothing can be made of it."""
-    sections, root, problems = read_document(os.fspath(path))
+def from_document(document: Document) -> Blueprint:
+    sections, root, problems = document
     if not isinstance(sections, dict):
         found = "nothing" if sections is None else kind_of(sections)
         raise ConfigError([Problem(root, f"expected a mapping with modules and routingtable, found {found}")])

@@ -56,6 +56,11 @@ def load_installed(full_name: str) -> Any:
         raise ComponentError(f"cannot load {full_name}: {_explain(error)}") from error
 
 
+def forget_files() -> None:
+    """Have code in files read again when it is next asked for."""
+    _import_file.cache_clear()
+
+
 def _not_found(name: str, prefix: str) -> str:
     kind = prefix.split(".", 1)[1]
     known = [full.removeprefix(f"{prefix}.") for full in installed() if full.split(".", 1)[1].startswith(kind)]

@@ -1,9 +1,11 @@
 """Mistakes in a pipeline's description, and where they are."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from wishbone.actor.errors import ArgumentError, WishboneError
 from wishbone.actor.paths import Keys
+
+T = TypeVar("T")
 
 
 class Place(NamedTuple):
@@ -12,6 +14,8 @@ class Place(NamedTuple):
     file: str = ""
     lines: dict[Keys, int] = {}  # noqa: RUF012
     keys: Keys = ()
+    # Where a description is made of several files: those of its parts.
+    files: dict[Keys, str] = {}  # noqa: RUF012
 
     def at(self, *keys: str | int) -> "Place":
         return self._replace(keys=self.keys + keys)
@@ -22,12 +26,15 @@ class Place(NamedTuple):
 
     @property
     def line(self) -> int:
-        """The line of the keys or, if the file lacks them, of their nearest parent."""
+        return self._nearest(self.lines, 1)
+
+    def _nearest(self, known: dict[Keys, T], otherwise: T) -> T:
+        """Look up the keys or, if the file lacks them, their nearest parent."""
         prefixes = (self.keys[:length] for length in range(len(self.keys), -1, -1))
-        return next((self.lines[prefix] for prefix in prefixes if prefix in self.lines), 1)
+        return next((known[prefix] for prefix in prefixes if prefix in known), otherwise)
 
     def __str__(self) -> str:
-        return f"{self.file}:{self.line}" if self.file else ".".join(map(str, self.keys))
+        return f"{self._nearest(self.files, self.file)}:{self.line}" if self.file else ".".join(map(str, self.keys))
 
 
 class Problem(NamedTuple):

@@ -1,5 +1,6 @@
 """A running pipeline."""
 
+from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import Any, NamedTuple, Self
 
@@ -62,7 +63,8 @@ class Router:
         queue_size: int = 1000,
         drain_timeout: float = 30,
         frequency: float = 10,
-        loglevel: int = 6,
+        loglevel: int | None = None,
+        trace: bool = False,
         identification: str = "wishbone",
         color: bool = False,
         syslog: str | None = None,
@@ -74,7 +76,10 @@ class Router:
         clock: Clock | None = None,
     ) -> None:
         builder = Builder(blueprint)
+        loglevel = blueprint.loglevel if loglevel is None else loglevel
         self.books = Books()
+        self.stopping = Signal()
+        self.on_reload: Callable[[], None] = lambda: self.log.warning("Only the wishbone command can reload.")
         folder = state_dir or default_folder(blueprint.name, blueprint.root.file)
         self.store = Store(folder, blueprint.fingerprint(), journal_quota, failed_quota)
         self.stage = Stage(
@@ -88,6 +93,10 @@ class Router:
             self.abort,
             self._log_directly,
             self._flush_downstream,
+            lambda: self.on_reload(),
+            self.stopping.is_set,
+            lambda: self.stopping.is_set() or all(run.dead for run in self._runs),
+            trace,
         )
         builder.build_modules(self.stage)
         system = system_modules(self.stage, loglevel, color, syslog)
@@ -113,7 +122,6 @@ class Router:
         self._feeds: dict[str, Queue] = {}
         self._has_started = False
         self._fault: str | None = None
-        self.stopping = Signal()
         self._deadline = Signal()
         self._report: AsyncResult[Report] | None = None
 

@@ -1,0 +1,1 @@
+"""Translates Flows recipes."""

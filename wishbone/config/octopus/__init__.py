@@ -1,0 +1,1 @@
+"""Translates Señor Octopus files."""

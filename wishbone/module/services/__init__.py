@@ -1,0 +1,1 @@
+"""Thin layers for web services, on the one HTTP client."""
