@@ -22,6 +22,9 @@ from aiosmtpd.smtp import AuthResult
 
 from support import free_port, wait_until
 
+# What Mosquitto and RabbitMQ take, in bytes.
+LARGEST_MESSAGE = 100_000
+
 
 def program(name, package, *places):
     found = [path for place in places for path in sorted(glob.glob(f"{place}/{name}"))]
@@ -136,6 +139,7 @@ class Mosquitto(Server):
 
     def launch(self):
         settings = ["allow_anonymous true", "persistence true", "max_queued_messages 0", "set_tcp_nodelay true"]
+        settings.append(f"max_packet_size {LARGEST_MESSAGE}")
         (self.folder / "settings").write_text("\n".join([f"listener {self.port} 127.0.0.1", *settings, ""]))
         return self.spawn([program("mosquitto", "mosquitto", "/usr/sbin"), "-c", "settings"])
 
@@ -175,6 +179,7 @@ class RabbitMq(Server):
         # Left to itself, Erlang would start one that outlives us.
         self._port_mapper = self._port_mapper or self.spawn([program("epmd", "rabbitmq-server")], **self._erlang)
         (self.folder / "plugins").write_text("[].")
+        (self.folder / "settings.conf").write_text(f"max_message_size = {LARGEST_MESSAGE}\n")
         settings = {
             "NODENAME": f"test{self.port}@localhost",
             "NODE_IP_ADDRESS": "127.0.0.1",
@@ -182,7 +187,7 @@ class RabbitMq(Server):
             "DIST_PORT": free_port(),
             "MNESIA_BASE": self.folder,
             "LOG_BASE": self.folder,
-            "CONFIG_FILE": self.folder / "none",
+            "CONFIG_FILE": self.folder / "settings.conf",
             "ENABLED_PLUGINS_FILE": self.folder / "plugins",
             "SERVER_ADDITIONAL_ERL_ARGS": "-kernel inet_dist_use_interface {127,0,0,1} -start_epmd false",
         }

@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from servers import LARGEST_MESSAGE
 from support import bootstrap, free_port, json_lines, lines, module, unique_name, wait_until, write
 
 KINDS = {
@@ -114,6 +115,17 @@ def test_a_broker_that_hangs_times_out_and_no_old_reply_is_taken_for_a_new_one(b
     producer.communicate(b"3\n", 60)
     assert producer.returncode == 0
     wait_until(lambda: set(json_lines("out")) == {1, 2, 3})
+
+
+@pytest.mark.parametrize("broker", ["rabbitmq", "mosquitto"], indirect=True)
+def test_a_message_over_the_size_limit_fails_alone(broker):
+    broker.consume()
+    large = "x" * (LARGEST_MESSAGE + 1)
+    config = bootstrap({"in": module("input.stdin"), "out": broker.output()})
+    broker.cli.start(config, "--state-dir", "producer", stdin=f"1\n{large}\n2\n{large}\n3\n", status=1)
+    wait_until(lambda: "3" in json_lines("out"))
+    assert list(dict.fromkeys(json_lines("out"))) == ["1", "2", "3"]
+    assert [one["data"] for one in broker.cli.failed("list", "--state-dir", "producer")] == [large, large]
 
 
 @pytest.mark.parametrize(("kind", "key"), [("redis", "stream"), ("amqp", "queue"), ("mqtt", "topics")])

@@ -17,6 +17,10 @@ _READ, _WRITE = 1, 2
 _PACKETS_PER_ROUND = 500
 
 
+class HungUp(Retry):
+    """The connection ended. That is also a broker's only way to refuse a message."""
+
+
 class Session:
     """Only one greenlet may use it, but anything may call `wake`."""
 
@@ -69,7 +73,7 @@ class Session:
         """Wait at most so long for the socket or `wake`; then read, write and keep the connection alive."""
         client = self.client
         if (connection := client.socket()) is None:
-            raise self.broken("the connection was lost")
+            raise self.broken("the connection was lost", HungUp)
         if seconds and not (self._tls and connection.pending()):
             with closing(
                 gevent.get_hub().loop.io(connection.fileno(), _READ | _WRITE * client.want_write())
@@ -81,11 +85,11 @@ class Session:
         while not code and seen < self.packets < most:
             seen, code = self.packets, client.loop_read()
         if code := code or client.loop_write() or client.loop_misc():
-            raise self.broken(self._paho.error_string(code).rstrip(".").lower())
+            raise self.broken(self._paho.error_string(code).rstrip(".").lower(), HungUp)
 
-    def broken(self, reason: str) -> Retry:
+    def broken(self, reason: str, kind: type[Retry] = Retry) -> Retry:
         self.drop()
-        return Retry(f"{self.address}: {reason}")
+        return kind(f"{self.address}: {reason}")
 
     def drop(self) -> None:
         client, self.client = self.client, None

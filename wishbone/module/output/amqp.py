@@ -15,7 +15,8 @@ _TRANSIENT, _PERSISTENT = 1, 2
 class Amqp(OutputModule):
     """Publish events to an AMQP broker, such as RabbitMQ.
 
-    An event is delivered when the broker has confirmed it. One that the broker can route to no queue fails.
+    An event is delivered when the broker has confirmed it. One that the broker can route to no queue, or that
+    is over its size limit, fails. Those sent just before one that is too large may arrive twice.
 
     ```yaml
     module: output.amqp
@@ -67,11 +68,16 @@ class Amqp(OutputModule):
         values = self.values(batch)
         keys = batch.compute(_checked_key, self._routing_key.render_batch(batch))
         columns = keys, batch.compute(self.encode_message, values), batch.compute(self.encoder.content_type, values)
-        outgoing = batch.set_each("data", list(zip(*columns, strict=True))).healthy()
-        self._unconfirmed, self._returned, self._refused = {}, set(), []
+        self._deliver(batch.set_each("data", list(zip(*columns, strict=True))).healthy())
+
+    def stop(self) -> None:
+        self.broker.close()
+
+    def _deliver(self, outgoing: Batch) -> None:
+        self._returned, self._refused = set(), []
         try:
             with self.broker.guard():
-                self._publish(outgoing)
+                objection = self._publish(outgoing)
         except BaseException:
             self.broker.drop()
             raise
@@ -80,24 +86,35 @@ class Amqp(OutputModule):
         for position, (key, body, _) in enumerate(outgoing.payloads) if self._returned else ():
             if (key, body) in self._returned:
                 outgoing.fail(position, Undeliverable(f"the broker has no queue for the routing key {key!r}"))
+        if not objection:
+            return
+        self.broker.drop()
+        if len(outgoing) == 1:
+            outgoing.fail(0, Undeliverable(f"{self.broker.address} does not take the message: {objection}"))
+        else:
+            # The broker does not say which message it means.
+            suspects = outgoing.take(list(self._unconfirmed.values()))
+            self.send_in_order(suspects, self._deliver, [suspects[at : at + 1] for at in range(len(suspects))])
 
-    def stop(self) -> None:
-        self.broker.close()
-
-    def _publish(self, batch: Batch) -> None:
+    def _publish(self, batch: Batch) -> str | None:
+        """Return the broker's objection, if it closes the channel over one of the messages."""
         broker = self.broker
         if not broker.channel:
             self._connect()
         channel, make, exchange = broker.channel, broker.library.Message, broker.topology.exchange
-        for position, (key, body, content_type) in enumerate(batch.payloads):
-            self._published += 1
-            self._unconfirmed[self._published] = position
-            message = make(body, content_type=content_type, delivery_mode=self._delivery_mode)
-            channel.basic_publish(message, exchange, key, self._is_mandatory)
-            if not position % 100:
-                self.actor.share_loop()
-        while self._unconfirmed:
-            broker.connection.drain_events()
+        self._unconfirmed = dict(enumerate(range(len(batch)), self._published + 1))
+        self._published += len(batch)
+        try:
+            for position, (key, body, content_type) in enumerate(batch.payloads):
+                message = make(body, content_type=content_type, delivery_mode=self._delivery_mode)
+                channel.basic_publish(message, exchange, key, self._is_mandatory)
+                if not position % 100:
+                    self.actor.share_loop()
+            while self._unconfirmed:
+                broker.connection.drain_events()
+        except broker.library.PreconditionFailed as error:
+            return str(error)
+        return None
 
     def _connect(self) -> None:
         self.broker.connect()
