@@ -2,7 +2,9 @@
 
 import os
 import subprocess
+from datetime import datetime
 
+import amqp
 import pytest
 
 from servers import LARGEST_MESSAGE
@@ -235,6 +237,32 @@ def test_amqp_never_acknowledges_a_tag_of_an_earlier_connection(cli, rabbitmq):
     wait_until(lambda: lines("acked"), 60)
     assert router.stop() == 0
     assert rabbitmq.messages(broker.name) == ["7"]
+
+
+class FarFuture(datetime):
+    def utctimetuple(self):
+        return 9999, 12, 400, 0, 0, 0
+
+
+def test_amqp_takes_messages_whose_properties_cannot_be_read(cli, rabbitmq):
+    broker = Broker(cli, rabbitmq, "rabbitmq")
+    note = {"note": module("process.template", templates={"data": "{{ [tmp['in'].routing_key, tmp['in'].headers] }}"})}
+    router = broker.consume(steps=note, exchange=broker.name, exchange_type="fanout")
+    with rabbitmq.channel() as channel:
+        for key, properties in [
+            ("a", {"correlation_id": b"\xff\xfe\x01"}),
+            ("b", {"content_type": b"\xff", "application_headers": {"n": 1}, "message_id": b"\xff"}),
+            ("c", {"application_headers": {b"\xff": 1}}),
+            (b"d\xff", {}),
+            ("e", {"application_headers": {"at": FarFuture(2000, 1, 1)}}),
+        ]:
+            channel.basic_publish(amqp.Message("1", **properties), broker.name, key)
+    wait_until(lambda: len(lines("out")) == 5)
+    *readable, (_, headers) = json_lines("out")
+    assert readable == [["a", {}], ["b", {"n": 1}], ["c", {"\ufffd": 1}], ["d?", {}]]
+    assert list(headers) == ["unreadable"]
+    assert router.stop() == 0
+    assert rabbitmq.ready(broker.name) == 0
 
 
 def test_amqp_fails_an_event_that_reaches_no_queue(cli, rabbitmq):

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import gevent
 
 from wishbone.actor.errors import Retry
+from wishbone.transport.amqp_frames import lenient_frame_handler
 from wishbone.transport.extras import require
 from wishbone.transport.tls import client_context
 from wishbone.transport.urls import parse_url
@@ -54,6 +56,7 @@ class Broker:
             ssl=bool(self._tls),
             heartbeat=int(self._heartbeat),
             connect_timeout=self.timeout,
+            frame_handler=partial(lenient_frame_handler, self.library),
         )
         if self._tls:
             connection.Transport = self._secure_transport

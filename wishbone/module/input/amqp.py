@@ -61,6 +61,9 @@ class Amqp(InputModule):
     the events sent there. `tmp.<module>` has `delivery_tag`, `exchange`, `routing_key`, `redelivered`
     and `headers`. While an output is down, messages wait in the broker, not in the journal.
 
+    A routing key that is not UTF-8 gets a `?` for each byte outside ASCII. Headers that cannot be
+    read, such as a time beyond the year 9999, are replaced by `unreadable`, which says why.
+
     ```yaml
     module: input.amqp
     protocol: json
@@ -218,5 +221,10 @@ def _note(session: _Session, message: Any) -> dict[str, Any]:
         "exchange": delivery["exchange"],
         "routing_key": delivery["routing_key"],
         "redelivered": delivery["redelivered"],
-        "headers": {name: value for name, value in headers.items() if not SECRET_NAME.search(name)} if headers else {},
+        "headers": _without_secrets(headers) if headers else {},
     }
+
+
+def _without_secrets(headers: dict[str | bytes, Any]) -> dict[str, Any]:
+    names = (name if isinstance(name, str) else name.decode(errors="replace") for name in headers)
+    return {name: value for name, value in zip(names, headers.values(), strict=True) if not SECRET_NAME.search(name)}
