@@ -36,12 +36,26 @@ def run(command, *payloads, **arguments):
         "printf %s \"$(printf %s '<{{ data }}>')\"",
         "f() { printf %s \\<{{ data }}\\>; }; (f)",
         "{% for one in [data] %}printf '<%s>' {{ one }}{% endfor %}",
+        "# don't {{ data }}\nprintf '<%s>' {{ data }} # it's \"done",
+        ": a#'b' $# ${#HOME} \\ #'\n'; printf '<%s>' {{ data }}",
+        "printf %s \"$(case a in b) ;; (c) ;; a) printf '<%s>' {{ data }};; esac)\"",
+        'printf %s "$(case a in a) printf "<";; esac){{ data }}>"',
+        'printf %s "$(: case a; printf "<"){{ data }}>"',
+        "cat <<END\n<{{ data }}>\nEND",
+        "cat <<-END | cat\n\t$(printf '<%s>' {{ data }})\n\tEND",
+        "cat <<'END'\n<{{ data }}>\nEND",
+        ": <<A <<\\B\ndon't\nA\n\"\nB\nprintf '<%s>' {{ data }}",
+        ": $((1 << 2))\nprintf '<%s>' {{ data }}",
         ["printf", "<%s>", "{{ data }}"],
     ],
 )
 def test_a_value_is_one_word_of_data_wherever_it_stands(command):
     assert run(command, *NASTY) == ([f"<{value}>" for value in NASTY], [])
     assert not os.path.exists("x")
+
+
+def test_a_quoted_here_document_expands_nothing_but_values():
+    assert run("cat <<'END'\n$HOME `a` \\ '{{ data }}'\nEND\necho b", "$x")[0] == ["$HOME `a` \\ '$x'\nb"]
 
 
 def test_the_event_is_on_stdin_and_output_flows_on():
