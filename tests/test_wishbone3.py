@@ -238,6 +238,15 @@ def test_fork_and_stop_fail_with_a_status(cli):
     assert "no router was running" in cli.run("stop", "--pid", write("stale", f"{os.getpid()}\n"), status=1).stderr
 
 
+def test_fork_and_stop_leave_a_file_that_is_no_pid_file(cli):
+    config = bootstrap({"in": module("input.generator", count=1)})
+    os.mkdir("folder")
+    for path in write("notes.yaml", "port: 99999999\n"), "folder":
+        assert "not a pid file" in cli.run("stop", "--pid", path, status=1).stderr
+        assert "not a pid file" in cli.start(config, "--fork", "--pid", path, status=1).stderr
+    assert lines("notes.yaml") == ["port: 99999999"]
+
+
 def test_profile_names_the_costly_module_first(cli):
     write("work.py", "def work(data):\n    sum(range(2_000_000))")
     bootstrap({"in": module("input.stdin"), "work": module("./work.py:work")})

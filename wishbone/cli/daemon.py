@@ -12,6 +12,7 @@ from gevent.monkey import get_original
 from wishbone.actor.errors import WishboneError
 
 _READY = b"!"
+_LARGEST_PID_FILE = 4096
 
 
 class Daemon:
@@ -60,11 +61,12 @@ def stop(path: str) -> None:
     """Ask the routers in a pid file to stop, and wait until they have."""
     if not os.path.exists(path):
         raise WishboneError(f"there is no pid file {path}")
+    pids = _read_pids(path)
     with open(path, "rb") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            for pid in _read_pids(path):
+            for pid in pids:
                 with suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGINT)
             fcntl.flock(file, fcntl.LOCK_EX)
@@ -78,9 +80,19 @@ def stop(path: str) -> None:
 
 
 def _read_pids(path: str) -> list[int]:
-    with suppress(OSError), open(path, "rb") as file:
-        return [int(word) for word in file.read(10_000).split() if word.isdigit() and 1 < int(word) < 2**31]
-    return []
+    """Refuse any other file than a pid file, since it is about to be overwritten or removed."""
+    try:
+        status = os.stat(path)
+        if stat.S_ISREG(status.st_mode) and status.st_size <= _LARGEST_PID_FILE:
+            with open(path, "rb") as file:
+                words = file.read().split()
+            if all(word.isdigit() and 1 < int(word) < 2**31 for word in words):
+                return list(map(int, words))
+    except FileNotFoundError:
+        return []
+    except OSError as error:
+        raise WishboneError(f"cannot read {path}: {error.strerror}") from None
+    raise WishboneError(f"{path} is not a pid file, and is left as it is; give another path with --pid")
 
 
 def _is_alive(pid: int) -> bool:
