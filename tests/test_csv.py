@@ -26,6 +26,10 @@ SEMICOLONS = 'id;name;note\n1;Zoë, B;"two\n""lines"""\n2;Bo;\n'
         "Customers\n" + CLEAN,
         "Customers,,\nAs of March,,\n,,\n" + CLEAN,
         "Customers, March\n\n" + SEMICOLONS,
+        "Exported by,Al\n\n" + CLEAN,
+        "Exported,2027-01-02,\nRows,2,\n,,\n" + CLEAN,
+        "Report;;\nDate:;2027-01-02;\n;;\n" + SEMICOLONS,
+        CLEAN.replace("note\n", "note\n\n"),
         'id,name,note,,\n1,"Zoë, B","two\n""lines""",,\n2,Bo,,,\n',
         'id, name, note\n1, "Zoë, B", "two\n""lines"""\n2, Bo, \n',
         CLEAN + "id,name,note\n",
@@ -34,6 +38,27 @@ SEMICOLONS = 'id;name;note\n1;Zoë, B;"two\n""lines"""\n2;Bo;\n'
 def test_a_table_as_people_save_it(text):
     content = text.encode()
     assert decode(CsvDecoder(), content) == decode(CsvDecoder(), content, range(len(content))) == (ROWS, [])
+
+
+@pytest.mark.parametrize(
+    ("content", "ids"),
+    [
+        (b"Exported,2027-01-02\r\n,\r\nid,name\r\n1,a\r\n", ["1"]),
+        (b"id,name\n,\n1,a\n2,b\n", ["1", "2"]),
+        (b"id,name\nx,a\n,\ny,b\nz,c\n", ["x", "y", "z"]),
+        (b"id,name\r\r\nx,a\r\r\ny,b\r\r\n", ["x", "y"]),
+    ],
+)
+def test_a_title_as_wide_as_the_table_is_told_from_a_header(content, ids):
+    for edges in (), range(len(content)):
+        payloads, rejects = decode(CsvDecoder(), content, edges)
+        assert ([one["id"] for one in payloads], rejects) == (ids, [])
+
+
+def test_the_header_outlasts_a_first_row_that_is_too_long():
+    content = b"a,b\n" + b"x" * 50 + b"\n1,2\n"
+    payloads, [reject] = decode(CsvDecoder(buffer_size=20), content, range(len(content)))
+    assert (payloads, reject.number) == ([{"a": "1", "b": "2"}], 2)
 
 
 def test_a_table_of_one_column():
@@ -65,6 +90,8 @@ def test_a_bad_row_fails_alone_with_its_line_and_header(row, reason):
     [
         (b"a,a\n1,2\n", "the column 'a' twice"),
         (b"a,b;c\n1,2;3\n", "the delimiter could be"),
+        (b"By,Al\n,\nid,name\n1,a\n", "skip_lines to 0 or 2"),
+        (b"By,Al\nid,name,note\n1,a,b\n", "set skip_lines"),
         (b"a,,c\n1,2,3\n", "has no name"),
         (b"caf\xe9,b\n1,2\n", "in the header"),
         ("a,b\n1,2\n".encode("utf-16"), "charset"),
@@ -92,6 +119,11 @@ pieces = st.lists(
 @given(pieces.map(b"".join), cuts)
 def test_any_cutting_gives_the_same_events(content, cuts):
     assert decode(CsvDecoder(), content, cuts) == decode(CsvDecoder(), content)
+
+
+@given(st.lists(st.sampled_from([b"a,b", b"On:,1.2.27", b"a,b,c", b"a;b", b"1,2", b"a", b",", b""])).map(b"\n".join))
+def test_any_cutting_finds_the_same_header(content):
+    assert decode(CsvDecoder(), content, range(len(content))) == decode(CsvDecoder(), content)
 
 
 @given(st.lists(st.tuples(*[st.text('ab",;\n', min_size=1).filter(lambda text: text.strip(',;"\n'))] * 2), min_size=1))

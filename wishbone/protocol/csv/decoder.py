@@ -23,6 +23,7 @@ class CsvDecoder(Decoder):
     Files as spreadsheets save them need no settings. The delimiter is taken from the header; a
     byte order mark, a title above the header, empty rows and empty last columns are skipped. A
     row with too few or too many fields fails alone, with the header, so that it can be replayed.
+    If a line above an empty row could be either title or header, the rows fail and ask for `skip_lines`.
     """
 
     def __init__(
@@ -72,6 +73,7 @@ class CsvStream:
         # What stands above the first row; a failed row is kept with it.
         self._head = ""
         self._trouble: str | None = None
+        self._has_fitting_row = False
 
     @property
     def unfinished_bytes(self) -> int:
@@ -87,6 +89,10 @@ class CsvStream:
             self._skipped_bytes = 0 if newline else self._skipped_bytes + len(whole)
         self._buffer += chunk
         parts = [self._decode(self._buffer.rfind(b"\n") + 1, is_complete=False)] if b"\n" in chunk else []
+        is_undecided = self._layout is None and self._decoder.skip_lines is None
+        if is_undecided and len(self._buffer) > self._decoder.buffer_size and (end := self._buffer.rfind(b"\n") + 1):
+            # There is no room to wait for the line that would confirm the header.
+            parts.append(self._decode(end, is_complete=False, must_decide=True))
         while len(self._buffer) > self._decoder.buffer_size:
             # Either a long line, or a quote that never closes; the next line may be fine.
             self.number += 1
@@ -105,7 +111,7 @@ class CsvStream:
         self._skipped_bytes = 0
         return self._decode(len(self._buffer), is_complete=True)
 
-    def _decode(self, end: int, *, is_complete: bool) -> Decoded:
+    def _decode(self, end: int, *, is_complete: bool, must_decide: bool = False) -> Decoded:
         decoder = self._decoder
         text = self._buffer[:end].decode(decoder.charset, "surrogateescape")
         raw_lines = StringIO(text, newline="").readlines()
@@ -117,7 +123,10 @@ class CsvStream:
             start = min(decoder.skip_lines or 0, len(lines))
             may_have_title = decoder.skip_lines is None and not decoder.columns
             self._layout = find_layout(
-                lines[start:], decoder.delimiter_given, may_have_title=may_have_title, is_complete=is_complete
+                lines[start:],
+                decoder.delimiter_given,
+                may_have_title=may_have_title,
+                is_complete=is_complete or must_decide,
             )
             if self._layout is None:
                 return Decoded([])
@@ -180,9 +189,11 @@ class CsvStream:
             raise ValueError(self._trouble or unreadable)
         if len(cells) != len(names):
             if len(cells) < len(names) or any(cell.strip() for cell in cells[len(names) :]):
-                hint = "; if a title stands above the header, set skip_lines" if len(names) == 1 else ""
+                is_header_sure = self._has_fitting_row and len(names) > 1
+                hint = "" if is_header_sure else "; if a title stands above the header, set skip_lines"
                 raise ValueError(f"this row has {len(cells)} field(s), but the header has {len(names)}{hint}")
             del cells[len(names) :]
+        self._has_fitting_row = True
         # Tables that were joined end to end repeat their header.
         if cells == names:
             return None
