@@ -86,6 +86,20 @@ def test_a_place_that_comes_and_goes(path):
             expect("deleted in/a")
 
 
+def test_an_entry_that_cannot_be_examined_counts_as_unchanged_and_hides_no_other():
+    write("in/loop", "x")
+    with watch() as expect:
+        os.symlink("loop", "link")
+        os.rename("link", "in/loop")
+        write("in/a", "x")
+        expect("created in/a")
+    with watch() as expect:
+        write("in/b", "x")
+        expect("created in/b")
+        os.remove("in/loop")
+        expect("deleted in/loop")
+
+
 def test_what_changed_while_the_router_was_down_is_reported():
     write("in/a", "x")
     write("in/b", "x")

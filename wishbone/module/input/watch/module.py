@@ -8,7 +8,7 @@ from wishbone.actor.config import ActorConfig
 from wishbone.actor.threads import in_thread
 from wishbone.module.input.base import InputModule
 from wishbone.module.input.positions import Positions
-from wishbone.module.input.watch.tree import Entry, Tree
+from wishbone.module.input.watch.tree import Entry, Scan, Tree
 from wishbone.module.input.watch.waker import Waker
 
 Change = Literal["created", "modified", "moved", "deleted"]
@@ -24,6 +24,7 @@ class Watch(InputModule):
     The data has `event`, `path`, `size` and `is_directory`, and for a move `previous_path`. A file is
     complete when it has not changed for `settle`; on Linux, one that its writer keeps open must be
     quiet for 30 times as long. Changes made while the router was down are reported when it is back.
+    A file or folder below `path` that cannot be examined gets a warning, and counts as unchanged.
 
     ```yaml
     module: input.watch
@@ -60,6 +61,7 @@ class Watch(InputModule):
         self._known: dict[str, Entry] = {}
         # What differs from the known, and since when it has been as it is now.
         self._changing: dict[str, tuple[Entry | None, float]] = {}
+        self._troubles: dict[str, str] = {}
 
     def start(self) -> None:
         saved = self._positions.load()
@@ -70,11 +72,11 @@ class Watch(InputModule):
             for key in saved:
                 self._positions.step(key, None)()
             self._positions.step("tree", list(self._tree))()
-            for path, entry in () if self._reports_existing else self._tree.scan()[0].items():
+            for path, entry in () if self._reports_existing else self._tree.scan().entries.items():
                 self._remember(path, entry)()
             self._positions.save()
         self._waker = Waker(self, self._polling[0], polls=self._polling[1])
-        self._waker.watch(self._tree.scan()[1])
+        self._waker.watch(self._tree.scan().folders)
 
     def run(self) -> None:
         self.keep_trying(self._watch, (OSError,))
@@ -86,14 +88,24 @@ class Watch(InputModule):
     def _watch(self) -> None:
         while True:
             started = perf_counter()
-            entries, folders = in_thread(self._tree.scan)
+            scan = in_thread(self._tree.scan)
             # A large tree that changes all the time is looked at less often.
             pause = max(_SHORTEST_PAUSE, 5 * (perf_counter() - started))
-            has_new_folders = self._waker.watch(folders)
-            self._report(entries)
+            has_new_folders = self._waker.watch(scan.folders)
+            self._report(self._unexamined(scan) | scan.entries)
             self.clock.sleep(pause)
             waits = [self._remaining(path) for path in self._changing]
             self._waker.wait(0 if has_new_folders else min(waits, default=None))
+
+    def _unexamined(self, scan: Scan) -> dict[str, Entry]:
+        """Return what was known of the places that could not be examined, and warn of new ones."""
+        for path, reason in scan.troubles.items() - self._troubles.items():
+            self.log.warning(f"Cannot examine {path}: {reason}")
+        self._troubles = scan.troubles
+        if not scan.troubles:
+            return {}
+        below = tuple(os.path.join(path, "") for path in scan.troubles)
+        return {path: entry for path, entry in self._known.items() if path in scan.troubles or path.startswith(below)}
 
     def _remaining(self, path: str) -> float:
         quiet = self._settle * (_PATIENCE if os.path.normpath(path) in self._waker.open_files else 1)
