@@ -141,6 +141,25 @@ def test_while_a_broker_is_down_other_routes_run_and_its_password_stays_hidden(c
     assert "s3cret" not in router.log
 
 
+@pytest.mark.parametrize(
+    ("name", "arguments", "message"),
+    [
+        ("output.redis", {"stream": "a", "url": "redis://127.0.0.1?db=3"}, "takes no options"),
+        ("output.redis", {"stream": "a", "url": "redis://127.0.0.1/abc"}, "the number of a database"),
+        ("output.redis", {"stream": "a", "url": "redis://me:1234/s3cret@127.0.0.1"}, "percent-encode"),
+        ("output.amqp", {"queue": "a", "url": "amqp://me:1234#s3cret@127.0.0.1"}, "percent-encode"),
+        ("input.redis", {"stream": "a", "url": "redis://127.0.0.1", "ca_file": "ca.pem"}, "rediss://"),
+        ("input.amqp", {"queue": "a", "url": "amqp://127.0.0.1", "ca_file": "ca.pem"}, "amqps://"),
+        ("input.mqtt", {"topics": "a", "url": "mqtt://127.0.0.1", "ca_file": "ca.pem"}, "mqtts://"),
+    ],
+)
+def test_a_url_that_would_be_misread_is_refused_and_not_shown(cli, name, arguments, message):
+    report = cli.run("check", "--config", bootstrap({"a": module(name, **arguments)}), status=2).stderr
+    assert message in report
+    assert "s3cret" not in report
+    assert "1234" not in report
+
+
 def test_a_missing_extra_names_the_command(cli):
     write("site/redis.py", "raise ImportError")
     config = bootstrap({"in": module("input.redis", url="redis://localhost", stream="a")})

@@ -29,7 +29,7 @@ class Topology(NamedTuple):
 class Broker:
     def __init__(self, url: str, ca_file: str | None, timeout: float, heartbeat: float, topology: Topology) -> None:
         self.library = require("amqp", "amqp")
-        self.address = parse_url(url, "amqp", 5672, 5671)
+        self.address = parse_url(url, "amqp", 5672, 5671, ca_file)
         self.timeout = timeout
         self.topology = topology
         self._heartbeat = heartbeat

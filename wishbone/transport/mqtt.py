@@ -26,7 +26,7 @@ class Session:
 
     def __init__(self, url: str, ca_file: str | None, timeout: float, keepalive: float) -> None:
         self._paho = require("paho.mqtt.client", "mqtt")
-        self.address = parse_url(url, "mqtt", 1883, 8883)
+        self.address = parse_url(url, "mqtt", 1883, 8883, ca_file)
         self.timeout = timeout
         self.keepalive = max(int(keepalive), 1)
         self._tls = client_context(ca_file) if self.address.is_tls else None

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from wishbone.actor.errors import Retry
+from wishbone.actor.errors import ArgumentError, Retry
 from wishbone.transport.extras import require
 from wishbone.transport.urls import parse_url
 
@@ -14,7 +14,9 @@ class Server:
 
     def __init__(self, url: str, ca_file: str | None, timeout: float) -> None:
         self.library = require("redis", "redis")
-        self.address = address = parse_url(url, "redis", 6379, 6379)
+        self.address = address = parse_url(url, "redis", 6379, 6379, ca_file)
+        if address.path and not address.path.isdecimal():
+            raise ArgumentError("the url can only end in the number of a database, as in redis://host/3", "url")
         self.client: Any = self.library.Redis(
             address.host,
             address.port,
