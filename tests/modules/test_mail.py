@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from endpoint import make_certificate
@@ -67,3 +69,21 @@ def test_event_text_adds_no_header_and_no_recipient(smtp):
         assert len(mail.events("_failed")) == 1
     [sent] = smtp.mails
     assert (sent.recipients, sent["Bcc"]) == (["al@example.com"], None)
+
+
+def test_recipients_from_the_event_may_be_a_list_and_each_is_checked(smtp):
+    good = ["a@example.com", ["a@example.com", "b@example.com"]]
+    bad = [None, [], "a@example.com b@example.com", "a@", "@example.com", "al", 7, ["a@example.com", "b@"], [None]]
+    with mailer(smtp, sender="root", to="{{ data.to }}") as mail:
+        mail.send(*({"to": to} for to in good + bad))
+        failed = mail.events("_failed")
+    assert [sent.recipients for sent in smtp.mails] == [good[:1], good[1]]
+    assert [event.data["to"] for event in failed] == bad
+    assert all(re.search("mail address|no recipient", event.errors["module"][2]) for event in failed)
+
+
+@pytest.mark.parametrize("user", [None, ["x@example.com", "al"]])
+def test_part_of_an_address_is_neither_null_nor_a_list(smtp, user):
+    with mailer(smtp, to="{{ data.user }}@example.com") as mail:
+        mail.send({"user": user})
+        assert (len(mail.events("_failed")), smtp.mails) == (1, [])

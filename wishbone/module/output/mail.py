@@ -1,7 +1,9 @@
 import re
 import smtplib
 from contextlib import closing, suppress
+from email.errors import HeaderParseError, InvalidHeaderDefect
 from email.message import EmailMessage
+from email.policy import SMTP
 from email.utils import formatdate
 from typing import Annotated, Any, Literal
 
@@ -11,6 +13,7 @@ from wishbone.actor.arguments import Doc, PerEvent, Period, Port
 from wishbone.actor.config import ActorConfig
 from wishbone.actor.errors import ArgumentError, Retry, Undeliverable
 from wishbone.actor.event import Event
+from wishbone.actor.template import Template
 from wishbone.module.output.base import OutputModule
 from wishbone.transport.tls import client_context
 
@@ -21,7 +24,8 @@ class Mail(OutputModule):
     """Send a plain-text mail for each event. Its body is `payload`, or else the selection.
 
     A 4xx answer and a lost connection are retried; a 5xx answer fails the event. A value from the
-    event can be an address or part of one, but cannot add recipients or headers.
+    event can be an address or part of one, but cannot add recipients or headers. Where it is all of
+    `to` or `cc`, it can also be a list of addresses, or null for none. A malformed address fails the event.
 
     ```yaml
     module: output.mail
@@ -57,7 +61,7 @@ class Mail(OutputModule):
                 "a login needs security: starttls or tls, or the password would travel in the clear", "security"
             )
         self._addresses = {
-            header: self.template(source, name, as_text=True, escape=_address_part)
+            header: self._address_templates(source, name)
             for header, name, source in (("From", "sender", sender), ("To", "to", to), ("Cc", "cc", cc))
         }
         self._subject = self.template(subject, "subject", as_text=True)
@@ -82,11 +86,20 @@ class Mail(OutputModule):
         if refused:
             raise Undeliverable(f"{where} took the mail, but not for {', '.join(refused)}")
 
+    def _address_templates(self, source: str | list[str], name: str) -> list[Template]:
+        templates = []
+        for text in [source] if isinstance(source, str) else source:
+            is_whole = text.count("{{") == 1 and text.startswith("{{") and text.endswith("}}")
+            escape = _recipients if is_whole and name != "sender" else _address_part
+            templates.append(self.template(text, name, as_text=True, escape=escape))
+        return templates
+
     def _message(self, event: Event) -> EmailMessage:
         message = EmailMessage()
-        for header, template in self._addresses.items():
-            if addresses := template.render(event):
-                message[header] = addresses if isinstance(addresses, str) else ", ".join(addresses)
+        for header, templates in self._addresses.items():
+            texts = [_checked(text, one.is_constant) for one in templates if (text := one.render(event))]
+            if texts:
+                message[header] = ", ".join(texts)
         if not message["To"] and not message["Cc"]:
             raise Undeliverable("the mail has no recipient")
         # Text that looks like an encoded word would be decoded, line breaks and all.
@@ -112,8 +125,25 @@ class Mail(OutputModule):
         return refused
 
 
+def _recipients(value: Any) -> str:
+    if value is None:
+        return ""
+    return ", ".join(map(_address_part, value if isinstance(value, list) else [value]))
+
+
+def _checked(text: str, is_constant: bool) -> str:
+    """The parser would keep what it can of a malformed address, and drop the rest unseen."""
+    # It has no one error for text that it cannot follow.
+    with suppress(HeaderParseError, IndexError, AttributeError, TypeError, ValueError):
+        faults = [one for one in SMTP.header_factory("To", text).defects if isinstance(one, InvalidHeaderDefect)]
+        # The configuration may name a local user, such as root.
+        if all(is_constant and "no domain" in str(fault) for fault in faults):
+            return text
+    raise Undeliverable(f"{text!r:.80} is not a mail address, or a list of them")
+
+
 def _address_part(value: Any) -> str:
-    if re.search(r'[,;:<>"()\\\x00-\x1f]|=\?', text := str(value)):
+    if re.search(r'[,;:<>"()\\\x00-\x1f]|=\?', text := str(value)) or not isinstance(value, str | int):
         raise Undeliverable(f"{text!r:.80} cannot be part of one mail address")
     return text
 
