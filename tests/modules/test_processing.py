@@ -166,6 +166,14 @@ def test_aggregate_per_key_and_window():
     assert [total["start"] - start for total in aggregate.data()] == [0, 0, 660]
 
 
+@pytest.mark.parametrize("huge", [10**400, -(10**308), 1e308], ids=["digits", "integer", "float"])
+def test_aggregate_fails_alone_a_value_that_would_overflow_the_sum(huge):
+    with Harness("process.aggregate", {"value": "data"}) as aggregate:
+        aggregate.send(1, huge, huge, 2.5)
+        assert aggregate.data("_failed") == [huge, huge]
+    assert [(total["count"], total["sum"]) for total in aggregate.data()] == [(2, 3.5)]
+
+
 def test_aggregate_past_its_cap_sends_early_and_loses_no_count():
     with Harness("process.aggregate", {"key": "data", "max_keys": 10}) as aggregate:
         for number in range(35):

@@ -9,6 +9,9 @@ from wishbone.actor.keyed import MAX_KEYS, Key
 from wishbone.actor.module import ProcessModule
 from wishbone.actor.values import as_key, is_finite_atom, kind_of
 
+# However many such values a window has, their sum fits a float.
+_LARGEST_VALUE = 1e290
+
 
 class Aggregate(ProcessModule):
     """Sum up events by key and window, and send one event for each when the window ends.
@@ -80,4 +83,6 @@ def _number(value: Any) -> Any:
         value = float(value)
     if type(value) not in (int, float) or not is_finite_atom(value):
         raise FieldError(f"the value is {value if type(value) is float else kind_of(value)}, not a finite number")
+    if abs(value) > _LARGEST_VALUE:
+        raise FieldError(f"the value is beyond ±{_LARGEST_VALUE:g}, and too large to sum up")
     return value
