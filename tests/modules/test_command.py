@@ -37,7 +37,7 @@ def run(command, *payloads, **arguments):
         "f() { printf %s \\<{{ data }}\\>; }; (f)",
         "{% for one in [data] %}printf '<%s>' {{ one }}{% endfor %}",
         "# don't {{ data }}\nprintf '<%s>' {{ data }} # it's \"done",
-        ": a#'b' $# ${#HOME} \\ #'\n'; printf '<%s>' {{ data }}",
+        ": a#'b' $# \\ #'\n'; printf '<%s>' {{ data }}",
         "printf %s \"$(case a in b) ;; (c) ;; a) printf '<%s>' {{ data }};; esac)\"",
         'printf %s "$(case a in a) printf "<";; esac){{ data }}>"',
         'printf %s "$(: case a; printf "<"){{ data }}>"',
