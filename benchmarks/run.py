@@ -5,6 +5,7 @@ import compileall
 from pathlib import Path
 
 from clients import clients
+from flow import flow
 from hops import hops, latency
 from http_requests import http
 from main_job import startup, throughput
@@ -16,7 +17,7 @@ import wishbone
 
 BENCHMARKS = {
     benchmark.__name__: benchmark
-    for benchmark in (throughput, startup, hops, latency, memory, recipe, http, tcp, clients)
+    for benchmark in (throughput, startup, hops, latency, memory, recipe, flow, http, tcp, clients)
 }
 
 parser = argparse.ArgumentParser(description=__doc__)

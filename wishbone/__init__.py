@@ -12,6 +12,6 @@ if TYPE_CHECKING:
 
 def __getattr__(name: str) -> Any:
     # Looking for a subpackage, `from wishbone import cli`, asks here first.
-    if name[0].isupper() or name in ("load", "in_thread", "__all__"):
+    if name[0].isupper() or name in ("load", "in_thread", "send", "threaded", "__all__"):
         return getattr(import_module("wishbone.api"), name)
     raise AttributeError(f"module 'wishbone' has no attribute {name!r}")

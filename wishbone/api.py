@@ -12,9 +12,14 @@ from wishbone.actor.values import MISSING
 from wishbone.config.blueprint import Blueprint
 from wishbone.config.formats import load
 from wishbone.config.problems import ConfigError
+from wishbone.flow.flow import Flow
+from wishbone.flow.host import send
+from wishbone.flow.signals import Break, FlowError, Skip
+from wishbone.flow.steps import Repeat
 from wishbone.function.module import ModuleFunction
 from wishbone.module.input.base import InputModule
 from wishbone.module.output.base import OutputModule
+from wishbone.module.process.threaded import threaded
 from wishbone.protocol.base import Decoder, Encoder
 from wishbone.protocol.delimited import DelimitedDecoder
 from wishbone.router.router import Report, Router
@@ -25,6 +30,7 @@ __all__ = [
     "ArgumentError",
     "Batch",
     "Blueprint",
+    "Break",
     "Bytes",
     "ConfigError",
     "Decoder",
@@ -34,6 +40,8 @@ __all__ = [
     "Event",
     "FieldError",
     "FieldPath",
+    "Flow",
+    "FlowError",
     "Input",
     "InputModule",
     "Inputs",
@@ -46,11 +54,15 @@ __all__ = [
     "Period",
     "Positive",
     "ProcessModule",
+    "Repeat",
     "Report",
     "Retry",
     "Router",
     "Seconds",
+    "Skip",
     "WishboneError",
     "in_thread",
     "load",
+    "send",
+    "threaded",
 ]

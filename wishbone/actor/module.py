@@ -92,6 +92,10 @@ class Module:
     def flush(self) -> None:
         """Pass on whatever is held, now: an input waits for it, or the router is stopping."""
 
+    def counters(self) -> dict[str, dict[str, int]]:
+        """Return rows of counts, by label, for `wishbone debug` to show."""
+        return {}
+
     def stop(self) -> None:
         """Close what `start` opened."""
 

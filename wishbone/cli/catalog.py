@@ -42,7 +42,7 @@ def print_manual(name: str) -> None:
 
 def print_code(name: str) -> None:
     for component in _matching(name).values():
-        click.echo(inspect.getsource(component))
+        click.echo(inspect.getsource(component if hasattr(component, "__qualname__") else type(component)))
 
 
 def _matching(name: str) -> dict[str, Any]:

@@ -47,18 +47,18 @@ class Display:
         if self._table_interval:
             # The last table gives rates over the whole run.
             self._sampled, self._totals = self._started, {}
-            self._console.print(self._table())
+            self._console.print(*self._tables())
 
     def _refresh_live(self) -> None:
         while True:
-            parts: list[RenderableType] = [self._table(), self._books()] if self._table_interval else []
+            parts: list[RenderableType] = [*self._tables(), self._books()] if self._table_interval else []
             self._live.update(Group(*parts, self._bars()), refresh=True)
             gevent.sleep(_REFRESH)
 
     def _print_at_intervals(self) -> None:
         while self._table_interval:
             gevent.sleep(self._table_interval)
-            self._console.print(self._table(), self._books())
+            self._console.print(*self._tables(), self._books())
 
     def _books(self) -> Text:
         return Text(f"Events: {self._router.books}.")
@@ -71,7 +71,17 @@ class Display:
                 self._progress.update(self._tasks[module.name], completed=progress[0], total=progress[1])
         return self._progress.get_renderable()
 
-    def _table(self) -> Table:
+    def _tables(self) -> list[Table]:
+        rows = {label: row for module in self._router.modules.values() for label, row in module.counters().items()}
+        headings = list(dict.fromkeys(heading for row in rows.values() for heading in row))
+        counters = Table("step", box=None, pad_edge=False)
+        for heading in headings:
+            counters.add_column(Text(heading), justify="right")
+        for label, row in rows.items():
+            counters.add_row(Text(label), *(f"{row[heading]:,}" if heading in row else "" for heading in headings))
+        return [self._queues(), counters] if rows else [self._queues()]
+
+    def _queues(self) -> Table:
         table = Table("queue", box=None, pad_edge=False)
         for heading in "size", "in", "out", "dropped", "rate/s":
             table.add_column(heading, justify="right")

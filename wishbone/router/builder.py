@@ -72,7 +72,7 @@ class Builder:
         component = self._find(entry.module, "wishbone.module", place.at("module"), Module, or_function=True)
         if component is None:
             return None
-        module_class = self.classes[name] = component if isinstance(component, type) else Function
+        module_class = self.classes[name] = component if isinstance(component, type) else _host_of(component)
         problems_before = len(self.problems)
         config = ActorConfig(
             name,
@@ -89,6 +89,10 @@ class Builder:
         if module_class is Function:
             bound = self._make(component, entry.arguments, place, config, maker=partial(_bind, component))
             module = bound and Function(config, bound)
+        elif not isinstance(component, type):
+            if entry.arguments:
+                self.problems.append(Problem(place.at("arguments"), "a flow takes no arguments"))
+            module = module_class(config, component)
         else:
             module = self._make(component, entry.arguments, place, config)
         return module if len(self.problems) == problems_before else None
@@ -149,6 +153,14 @@ class Builder:
             converter.errors.append(ArgumentError(self.secrets.hide(describe(error))))
         self.problems += place.at("arguments").problems(converter.errors)
         return None
+
+
+def _host_of(component: object) -> Any:
+    # Here, since most pipelines have no code of their own, and start sooner without.
+    from wishbone.flow.flow import Flow
+    from wishbone.module.process.flow import FlowModule
+
+    return FlowModule if isinstance(component, Flow) else Function
 
 
 def _bind(function: Callable[..., Any], _: ActorConfig, /, **arguments: Any) -> Callable[[Any], Any]:

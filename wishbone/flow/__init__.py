@@ -1,0 +1,1 @@
+"""Flows of Python callables. They need no router."""
