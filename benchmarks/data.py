@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 from pathlib import Path
 
 WORK = Path(__file__).parent / ".work"
@@ -27,6 +28,14 @@ def json_lines(lines, shape="access"):
             )
         path.with_suffix(".part").rename(path)
     return path
+
+
+def repeated_json_lines(lines, copies, folder):
+    with open(folder / "in.jsonl", "wb") as whole:
+        for _ in range(copies):
+            with open(json_lines(lines), "rb") as part:
+                shutil.copyfileobj(part, whole)
+    return folder / "in.jsonl"
 
 
 def _time(number):

@@ -6,11 +6,17 @@ import subprocess
 import sys
 import time
 
-from data import json_lines
+from data import repeated_json_lines
 from harness import environment, fresh_folder, report
 from main_job import ROUTE
 
 _STALL_SECONDS = 8
+# A process inherits the peak of the one that started it, so a small one has to do that.
+_MEASURE = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stderr=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def memory(lines, _rounds):
@@ -23,23 +29,21 @@ def memory(lines, _rounds):
 
 def _peak_megabytes(lines, copies, is_stalled):
     folder = fresh_folder("memory")
-    with open(folder / "in.jsonl", "wb") as whole:
-        for _ in range(copies):
-            with open(json_lines(lines), "rb") as part:
-                shutil.copyfileobj(part, whole)
+    source = repeated_json_lines(lines, copies, folder)
     if is_stalled:
         # A pipe that is open, but that nobody reads for a while.
         os.mkfifo(folder / "ok.jsonl")
         pipe = os.open(folder / "ok.jsonl", os.O_RDONLY | os.O_NONBLOCK)
-    router = subprocess.Popen(ROUTE, env=environment(IN=folder / "in.jsonl", OUT=folder), stderr=subprocess.DEVNULL)
+    variables = environment(IN=source, OUT=folder)
+    router = subprocess.Popen([sys.executable, "-c", _MEASURE, *ROUTE], env=variables, stdout=subprocess.PIPE)
     if is_stalled:
         time.sleep(_STALL_SECONDS)
         os.set_blocking(pipe, True)
         while os.read(pipe, 1 << 16):
             pass
         os.close(pipe)
-    _, status, usage = os.wait4(router.pid, 0)
+    kilobytes, _ = router.communicate()
     shutil.rmtree(folder)
-    if status:
+    if router.returncode:
         sys.exit("The main job failed.")
-    return usage.ru_maxrss * 1024 / 1e6
+    return int(kilobytes) * 1024 / 1e6
