@@ -10,6 +10,7 @@ from hops import hops, latency
 from http_requests import http
 from main_job import startup, throughput
 from memory import memory
+from page import page
 from recipe import recipe
 from tcp import tcp
 
@@ -17,7 +18,7 @@ import wishbone
 
 BENCHMARKS = {
     benchmark.__name__: benchmark
-    for benchmark in (throughput, startup, hops, latency, memory, recipe, flow, http, tcp, clients)
+    for benchmark in (throughput, startup, hops, latency, memory, recipe, flow, page, http, tcp, clients)
 }
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -16,7 +16,8 @@ def start(cli, name, **variables):
 
 
 def test_every_example_has_a_test():
-    assert {f"test_{path.stem.replace('-', '_')}" for path in ROOT.glob("bootstrap/**/*.yaml")} <= globals().keys()
+    names = {path.name.partition(".")[0] for path in ROOT.glob("bootstrap/**/*.yaml")}
+    assert {f"test_{name.replace('-', '_')}" for name in names} <= globals().keys()
 
 
 def test_hello(cli):

@@ -1,16 +1,12 @@
 """Helpers for testing modules, in simulated time."""
 
-import heapq
 from collections import defaultdict
 from collections.abc import Callable
-from itertools import count
 from typing import Any, Self
 
-import gevent
-
-from wishbone.actor.clock import Cancel, Clock
 from wishbone.actor.config import ActorConfig
 from wishbone.actor.event import Event
+from wishbone.actor.manual_clock import ManualClock, settle
 from wishbone.actor.module import Module, declared_ports
 from wishbone.actor.ports import Inputs, Output
 from wishbone.config.blueprint import Blueprint
@@ -19,45 +15,6 @@ from wishbone.module.process.function import Function
 from wishbone.router.router import Report, Router
 
 __all__ = ["Harness", "ManualClock", "settle"]
-
-
-def settle() -> None:
-    """Let every module run until none has work that it can do."""
-    gevent.idle()
-
-
-class ManualClock(Clock):
-    """Stands still until it is advanced."""
-
-    def __init__(self, epoch: float = 1_800_000_000) -> None:
-        self._epoch = epoch
-        self._elapsed = 0.0
-        self._due: list[tuple[float, int]] = []
-        self._callbacks: dict[int, Callable[[], object]] = {}
-        self._numbers = count()
-
-    def time(self) -> float:
-        return self._epoch + self._elapsed
-
-    def monotonic(self) -> float:
-        return self._elapsed
-
-    def call_later(self, seconds: float, callback: Callable[[], object]) -> Cancel:
-        number = next(self._numbers)
-        self._callbacks[number] = callback
-        heapq.heappush(self._due, (self._elapsed + max(seconds, 0), number))
-        return lambda: self._callbacks.pop(number, None)
-
-    def advance(self, seconds: float) -> None:
-        """Fire the timers that come due, in order, letting the modules react to each."""
-        end = self._elapsed + seconds
-        settle()
-        while self._due and self._due[0][0] <= end:
-            self._elapsed, number = heapq.heappop(self._due)
-            if callback := self._callbacks.pop(number, None):
-                callback()
-                settle()
-        self._elapsed = end
 
 
 class Harness:
@@ -122,13 +79,7 @@ class Harness:
 
     def stop(self) -> Report:
         """Stop as a signal would. Leaving the `with` does it too."""
-        self.router.stopping.set()
-        report = gevent.spawn(self.router.wait)
-        # Time has to pass for the drain to give up on what cannot be delivered.
-        while not report.ready():
-            report.join(0.5)
-            self.advance(0 if report.ready() else self.router.drain_timeout)
-        return report.get()
+        return self.clock.run_out(self.router.stop, self.router.drain_timeout)
 
 
 class _Collector(Module):

@@ -244,6 +244,13 @@ class Actor:
                 self._room.set()
             self._work.set()
 
+    @property
+    def is_working(self) -> bool:
+        return bool(self._busy) and not self._obstacles
+
+    def obstacles(self) -> str:
+        return " and ".join(sorted(map(str, self._obstacles)))
+
     def unblocked_time(self) -> float:
         """Return the seconds of a clock that stands still while the actor does."""
         return (self._blocked_since if self._obstacles else self._clock.monotonic()) - self._blocked_before
@@ -255,4 +262,4 @@ class Actor:
             if remaining > 0:
                 self._complaint = self._clock.call_later(remaining, self._complain)
             else:
-                self._module.log.warning(f"Waiting, because {' and '.join(sorted(map(str, self._obstacles)))}.")
+                self._module.log.warning(f"Waiting, because {self.obstacles()}.")

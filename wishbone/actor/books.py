@@ -1,7 +1,8 @@
 """Where every event went."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable
+from typing import Any
 
 from gevent.event import Event as Signal
 
@@ -20,6 +21,9 @@ class Books:
         self.delivered = 0
         self.dropped: Counter[str] = Counter()
         self.failed = 0
+        self.failed_at: Counter[str] = Counter()
+        # The last of each batch that had any: the time, queue, error and data.
+        self.recent_failures: deque[tuple[float, str, str, Any]] = deque(maxlen=10)
         self.waiting = 0
         # Requests that were turned away, by reason. Their events were never received.
         self.refused: Counter[str] = Counter()

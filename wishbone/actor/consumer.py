@@ -36,11 +36,17 @@ class Consumer:
     def is_stalled(self) -> bool:
         return self._retries.is_stalled
 
+    @property
+    def passing_fault(self) -> str:
+        return self._retries.last_fault
+
     def handle(self, queue: Queue, taken: Batch) -> None:
         module, envelope, failures = self._module, taken.envelope, Failures()
         entered = replace(envelope, ttl=envelope.ttl - 1, visited=(*envelope.visited, module.name))
         outer = ORIGIN.set(entered)
         module.snapshots.watch(taken.receipt)
+        for observe in queue.port.observers:
+            observe(taken)
         if module.stage.traces and taken.receipt.counted:
             for payload in taken.payloads:
                 module.log.debug(f"{queue.port.name} takes {payload!r}")
@@ -84,13 +90,13 @@ class Consumer:
         except GreenletExit:
             batch.fail_all(UNTRIED)
             raise
-        if self._module.success_port.queues:
+        if self._module.success_port.is_wanted:
             self._module.success_port.send_batch(batch if changed is None else changed)
 
     def _consume_each(self, handler: Callable[[Event], object], batch: Batch) -> None:
         module, log, blank, failures = self._module, self._module.log, Blank, batch.failures
         assert failures is not None
-        succeed = module.success_port.send if module.success_port.queues else None
+        succeed = module.success_port.send if module.success_port.is_wanted else None
         records, remaining, in_hand = batch.records(), len(batch), []
         try:
             while remaining > 0:

@@ -17,11 +17,14 @@ def report_failed(port: Input, batch: Batch, failures: list[Failure], *, route: 
     for module.log.event, error in zip(batch, errors, strict=True):
         module.log.error(f"An event failed: {error}")
     module.log.event = None
+    if errors and batch.receipt.counted:
+        module.stage.books.failed_at[module.name] += len(batch)
+        module.stage.books.recent_failures.append((module.clock.time(), str(port), errors[-1], batch.payloads[-1]))
     if module.config.keep_failed and batch.receipt.counted and str(port) not in batch.envelope.failed_at:
         _keep(port, batch, errors)
     else:
         module.actor.turn.fail(len(batch), batch.receipt)
-    if route and module.failed_port.queues:
+    if route and module.failed_port.is_wanted:
         _route(port, batch, failures)
 
 

@@ -45,6 +45,10 @@ class Module:
     default_protocol: ClassVar[str | None] = None
     # Whether the router keeps running for this module after the inputs have ended.
     is_serving: ClassVar[bool] = False
+    # Whether it uses servers or files, although it is no input or output. Tests and traces then leave it out.
+    reaches_outside: ClassVar[bool] = False
+    # How events can be lost here, if they can, for `wishbone check` to say.
+    may_lose: ClassVar[str] = ""
     # How many batches may be in its hands at once.
     streams = 1
     # If set, `consume_batch` gets as many events as are waiting, up to this number.

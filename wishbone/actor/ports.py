@@ -1,5 +1,6 @@
 """The named ends of queues, which a module declares as class attributes."""
 
+from collections.abc import Callable
 from copy import copy
 from typing import TYPE_CHECKING, Generic, Self, TypeVar
 
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
 class Port:
     module: "Module"
     queues: list["Queue"]
+    # Each sees every batch that is sent or taken here. It must not wait, raise or change anything.
+    observers: list[Callable[[Batch], object]]
 
     def __init__(self, doc: str, *, name: str = "") -> None:
         self.doc = doc
@@ -27,11 +30,16 @@ class Port:
         port = copy(self)
         port.module = module
         port.queues = []
+        port.observers = []
         return port
 
     @property
     def is_routed(self) -> bool:
         return bool(self.queues)
+
+    @property
+    def is_wanted(self) -> bool:
+        return bool(self.queues or self.observers)
 
     @property
     def is_telemetry(self) -> bool:
@@ -98,6 +106,8 @@ class Output(Port):
         count, receipt = len(batch), batch.receipt
         if not count:
             return
+        for observe in self.observers:
+            observe(batch)
         turn = self.module.actor.turn
         turn.send(count, receipt, are_copies=self.name in ("_success", "_failed"))
         if len(self.queues) == 1:

@@ -21,6 +21,7 @@ class Retries:
         self._module = module
         # From a passing fault to the next success, the module's queues overflow to the journal.
         self.is_stalled = False
+        self.last_fault = ""
         # How often each event that is being retried has been.
         self._counts: dict[Identity, int] = {}
 
@@ -55,7 +56,8 @@ class Retries:
                 del failures[row]
         if retry:
             requested = max(getattr(error, "after", 0) if isinstance(error, Retry) else 0 for error in passing.values())
-            module.log.warning(f"Will try again: {describe(next(iter(passing.values())))}")
+            self.last_fault = describe(next(iter(passing.values())))
+            module.log.warning(f"Will try again: {self.last_fault}")
             module.actor.pause(delay_before(retry, requested))
             self._set_stalled(True)
         elif self.is_stalled and has_succeeded and not passing:

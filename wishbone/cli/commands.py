@@ -10,16 +10,17 @@ import click
 
 from wishbone.actor.arguments import to_bytes, to_seconds
 from wishbone.actor.errors import WishboneError
+from wishbone.cli.authoring import check, graph, new, print_schema, test, trace
 from wishbone.cli.building import build_router
 from wishbone.cli.failed import failed
-from wishbone.cli.options import config_option, state_dir_option
+from wishbone.cli.live import tap, top
+from wishbone.cli.options import config_option, graph_options, interval, state_dir_option
 from wishbone.cli.running import run_until_done
 from wishbone.cli.triggers import triggers
 from wishbone.config.components import ComponentError
 from wishbone.config.document import Document
 from wishbone.config.formats import load, read
 from wishbone.config.problems import ConfigError
-from wishbone.router.router import Router
 
 _EXIT_FAULT, _EXIT_USAGE = 1, 2
 
@@ -37,12 +38,6 @@ class _Commands(click.Group):
             sys.exit(_EXIT_USAGE if isinstance(error, ConfigError | ComponentError) else _EXIT_FAULT)
 
 
-def _interval(text: str) -> float:
-    if not (seconds := to_seconds(text)):
-        raise ValueError("must be above 0")
-    return seconds
-
-
 _pid_option = click.option(
     "--pid", default="wishbone.pid", metavar="FILE", help="The pid file of a router in the background."
 )
@@ -55,7 +50,7 @@ _RUN_OPTIONS = (
     click.option(
         "--drain-timeout", type=to_seconds, default="30", metavar="DURATION", help="How long to drain after a signal."
     ),
-    click.option("--frequency", type=_interval, default="10", metavar="DURATION", help="The time between metrics."),
+    click.option("--frequency", type=interval, default="10", metavar="DURATION", help="The time between metrics."),
     click.option(
         "--loglevel",
         type=click.IntRange(0, 7),
@@ -97,6 +92,7 @@ _RUN_OPTIONS = (
         help="Have this `input.file` read this file.",
     ),
     click.option("-n", "--dry-run", is_flag=True, help="Check, print an Octopus file's graph, and start nothing."),
+    graph_options,
     _version_option,
     click.option("--identification", default="wishbone", metavar="NAME", help="This router's name in logs."),
     state_dir_option,
@@ -108,6 +104,9 @@ _RUN_OPTIONS = (
         "--failed-quota", type=to_bytes, default="1GB", metavar="SIZE", help="The most disk for failed events."
     ),
     click.option("--profile", is_flag=True, help="At the end, print the time that each module took."),
+    click.option(
+        "--log-format", type=click.Choice(["text", "json"]), default="text", help="The form of logs on stderr."
+    ),
     click.option("--nocolor", is_flag=True, help="Print logs without color on a terminal too."),
 )
 
@@ -123,6 +122,7 @@ def _run(
     profile: bool,
     dry_run: bool,
     stats: float,
+    graph_address: str | None,
     *,
     shows_queues: bool,
     on_start: Callable[[], None] | None = None,
@@ -133,7 +133,7 @@ def _run(
         build(very_verbose=True)
         sys.exit()
     table_interval = stats if stats > 0 else settings["frequency"] if shows_queues else None
-    report = run_until_done(build, table_interval, profiles=profile, on_start=on_start)
+    report = run_until_done(build, table_interval, profiles=profile, on_start=on_start, graph_address=graph_address)
     sys.exit(0 if report.ok else _EXIT_FAULT)
 
 
@@ -143,8 +143,8 @@ def cli() -> None:
     """Route events through a pipeline of modules."""
 
 
-cli.add_command(failed)
-cli.add_command(triggers)
+for _command in check, failed, graph, new, print_schema, tap, test, top, trace, triggers:
+    cli.add_command(_command)
 
 
 @cli.command()
@@ -183,26 +183,16 @@ def debug(**options: Any) -> None:
 
 
 @cli.command()
-@config_option
-def check(config: tuple[str, ...]) -> None:
-    """Report every mistake in a file, and start nothing."""
-    blueprint = load(*config)
-    Router(blueprint)
-    click.echo(
-        f"{' + '.join(config)} is valid (modules: {len(blueprint.modules)}, routes: {len(blueprint.routingtable)})."
-    )
-
-
-@cli.command()
 @click.argument("files", nargs=-1, required=True)
 def convert(files: tuple[str, ...]) -> None:
     """Print an Octopus file, or Flows recipes, as a bootstrap file."""
     from wishbone.config.dump import dump
+    from wishbone.rehearsal.lint import checked
 
     draft = read(list(files))
     if isinstance(draft, Document):
         raise click.UsageError(f"{files[0]} is neither a Flows recipe nor an Octopus file.")
-    Router(load(*files))
+    checked(load(*files))
     click.echo(dump(draft.document(), " and ".join(map(os.path.basename, files))), nl=False)
 
 

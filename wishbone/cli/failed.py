@@ -17,18 +17,16 @@ from wishbone.actor.errors import WishboneError, unknown
 from wishbone.actor.log import printable
 from wishbone.actor.module import ProcessModule
 from wishbone.actor.ports import Input
-from wishbone.cli.options import config_option, state_dir_option
+from wishbone.cli.options import config_option, state_dir_option, state_folder
 from wishbone.cli.running import run_until_done
 from wishbone.config.blueprint import Blueprint
 from wishbone.config.components import find
 from wishbone.config.formats import load
-from wishbone.config.problems import ConfigError
 from wishbone.router.router import Router
 from wishbone.router.wiring import check_port
 from wishbone.state.codec import Damaged
 from wishbone.state.database import connect, noticing_damage
 from wishbone.state.failed import Failed, Selection
-from wishbone.state.folder import Folder, default_folder
 
 _SHOWN_OF_DATA = 80
 
@@ -39,11 +37,8 @@ class Kept:
     def __init__(
         self, config: tuple[str, ...], state_dir: str | None, ids: tuple[int, ...], module: str | None
     ) -> None:
-        # Only the names in the file matter here, so its secrets need not be set.
         self.blueprint = load(*config)
-        if not state_dir and (wrong_name := [one for one in self.blueprint.problems if one.place.keys == ("name",)]):
-            raise ConfigError(wrong_name)
-        self.folder = Folder(state_dir or default_folder(self.blueprint.name, config[0]) or "")
+        self.folder = state_folder(self.blueprint, state_dir)
         self._ids = ids
         self._module = module
 

@@ -6,12 +6,14 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
+from typing import Any
 
 import click
 import gevent
 
 from wishbone.actor.errors import WishboneError
 from wishbone.cli.profile import Profile
+from wishbone.cli.views import views_of
 from wishbone.config.components import forget_files
 from wishbone.router.router import Report, Router
 
@@ -26,6 +28,8 @@ def run_until_done(
     *,
     profiles: bool = False,
     on_start: Callable[[], None] | None = None,
+    graph_address: str | None = None,
+    more_on_page: Callable[[], dict[str, Any]] = dict,
 ) -> Report:
     """With `on_start`, the router is in the background, and its last words go to the log."""
     routers = _Succession(build)
@@ -35,15 +39,16 @@ def run_until_done(
     with suppress(ValueError, OSError):
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _DESCRIPTORS)), hard))
-    for turn, router in enumerate(routers):
-        profile = Profile() if profiles else None
-        router.start()
-        router.log.info(f"Instance started in {'background' if on_start else 'foreground'} with pid {os.getpid()}")
-        if on_start and not turn:
-            on_start()
-        report = _wait(router, table_interval, profile, in_background=bool(on_start))
-        if report.fault:
-            break
+    with views_of(lambda: routers.current, graph_address, more_on_page):
+        for turn, router in enumerate(routers):
+            profile = Profile() if profiles else None
+            router.start()
+            router.log.info(f"Instance started in {'background' if on_start else 'foreground'} with pid {os.getpid()}")
+            if on_start and not turn:
+                on_start()
+            report = _wait(router, table_interval, profile, in_background=bool(on_start))
+            if report.fault:
+                break
     return report
 
 
@@ -52,19 +57,19 @@ class _Succession:
 
     def __init__(self, build: Callable[[], Router]) -> None:
         self._build = build
-        self._current = build()
-        self._next: Router | None = self._current
+        self.current = build()
+        self._next: Router | None = self.current
         self._is_over = False
 
     def __iter__(self) -> Iterator[Router]:
         while self._next and not self._is_over:
-            self._current, self._next = self._next, None
-            self._current.on_reload = self._reload
-            yield self._current
+            self.current, self._next = self._next, None
+            self.current.on_reload = self._reload
+            yield self.current
 
     def ask_to_stop(self) -> None:
-        if self._is_over or not self._current.stopping.is_set():
-            self._current.ask_to_stop()
+        if self._is_over or not self.current.stopping.is_set():
+            self.current.ask_to_stop()
         self._is_over = True
 
     def _reload(self) -> None:
@@ -72,10 +77,10 @@ class _Succession:
         try:
             self._next = self._build()
         except WishboneError as error:
-            self._current.log.error(f"Cannot reload, so the pipeline stays as it is: {error}")
+            self.current.log.error(f"Cannot reload, so the pipeline stays as it is: {error}")
         else:
-            self._current.log.info("Reloading.")
-            self._current.stopping.set()
+            self.current.log.info("Reloading.")
+            self.current.stopping.set()
 
 
 def _wait(router: Router, table_interval: float | None, profile: Profile | None, *, in_background: bool) -> Report:
@@ -86,10 +91,11 @@ def _wait(router: Router, table_interval: float | None, profile: Profile | None,
             displays.callback(gevent.spawn_later(_PROGRESS_AFTER, _display, displays, router, None).kill)
         report = router.wait()
     lines = [*(profile.table(router).splitlines() if profile else ()), *_last_words(router, report)]
-    for line in lines if in_background else ():
+    for line in lines if in_background or router.log_format == "json" else ():
         (router.log.notice if report.ok else router.log.error)(line)
     with suppress(OSError):
-        click.echo("\n".join(lines), err=True)
+        if router.log_format == "text":
+            click.echo("\n".join(lines), err=True)
     return report
 
 

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from wishbone.actor.arguments import to_seconds
 from wishbone.actor.errors import WishboneError
 from wishbone.actor.log import printable
+from wishbone.cli.options import graph_options
 from wishbone.cli.running import run_until_done
 from wishbone.config.problems import ConfigError
 from wishbone.router.router import Router
@@ -44,7 +45,10 @@ def triggers() -> None:
     metavar="DURATION",
     help="How long a stop or a load waits for a run.",
 )
-def serve(workflows: str, state_dir: str | None, drain_timeout: float, **watching: Any) -> None:
+@graph_options
+def serve(
+    workflows: str, state_dir: str | None, drain_timeout: float, graph_address: str | None, **watching: Any
+) -> None:
     """Watch the locations of the loaded triggers, and run their workflows."""
     from wishbone.triggers.server import blueprint_of
 
@@ -56,7 +60,10 @@ def serve(workflows: str, state_dir: str | None, drain_timeout: float, **watchin
         blueprint = blueprint_of(store, workflows, watching)
         return Router(blueprint, state_dir=store.folder.path, drain_timeout=drain_timeout, color=sys.stderr.isatty())
 
-    sys.exit(0 if run_until_done(build).ok else 1)
+    def for_page() -> dict[str, Any]:
+        return {"triggers": store.read().triggers, "runs": store.recent_runs()}
+
+    sys.exit(0 if run_until_done(build, graph_address=graph_address, more_on_page=for_page).ok else 1)
 
 
 @triggers.command()

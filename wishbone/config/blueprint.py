@@ -1,5 +1,6 @@
 """A pipeline as plain data. Every way to describe one ends here."""
 
+import os
 from collections.abc import Callable
 from hashlib import blake2b
 from typing import Annotated, Any
@@ -75,6 +76,11 @@ class Blueprint(Struct):
         self.routingtable.append(
             self.read({"route": route, **options}, RouteEntry, "routingtable", len(self.routingtable))
         )
+
+    @property
+    def folder(self) -> str:
+        """Where code and rule files are."""
+        return os.path.dirname(os.path.abspath(self.root.file)) if self.root.file else os.getcwd()
 
     def file_inputs(self) -> dict[str, ModuleEntry]:
         names = "input.file", "wishbone.module.input.file"

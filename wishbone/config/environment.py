@@ -25,7 +25,7 @@ def substitute(value: Any, place: Place, problems: list[Problem]) -> Any:
         if default is not None and not os.environ.get(name):
             return default
         if name not in os.environ:
-            problems.append(Problem(place, f"the environment variable {name} is not set"))
+            problems.append(Problem(place, f"the environment variable {name} is not set", is_unset=True))
             return reference[0]
         # Where the file's text is a template, a password such as `a{{b` must still arrive as it is.
         is_template_ground = place.keys[0] in ("modules", "module_functions") and place.keys[2:3] == ("arguments",)

@@ -21,13 +21,16 @@ def summary_of(component: Any) -> str:
     return " ".join(_docstring(component).partition("\n\n")[0].split())
 
 
+def own_signature(component: Any) -> Signature:
+    """A module is given its config first, a module function the templates, a plain function the data."""
+    is_given_one = not isinstance(component, type) or issubclass(component, Module) or hasattr(component, "apply_batch")
+    return signature_of(component, int(is_given_one))
+
+
 def manual_of(name: str, component: Any) -> str:
-    is_module = isinstance(component, type) and issubclass(component, Module)
-    # A module is given its config first, a module function the templates, a plain function the data.
-    given = int(is_module or hasattr(component, "apply_batch") or not isinstance(component, type))
     sections = [f"## {name}", _docstring(component)]
-    sections.append(_table("Argument | Type | Default | Meaning", list(_argument_rows(signature_of(component, given)))))
-    if is_module:
+    sections.append(_table("Argument | Type | Default | Meaning", list(_argument_rows(own_signature(component)))))
+    if isinstance(component, type) and issubclass(component, Module):
         sections.append(_table("Queue | Direction | Carries", list(_queue_rows(component))))
     return "\n\n".join(filter(None, sections)) + "\n"
 

@@ -40,6 +40,8 @@ class Place(NamedTuple):
 class Problem(NamedTuple):
     place: Place
     message: str
+    # Whether it is only that an environment variable is not set.
+    is_unset: bool = False
 
     def __str__(self) -> str:
         return f"{self.place}: {self.message}"

@@ -1,7 +1,6 @@
 """Makes the modules of a blueprint, and notes every mistake on the way."""
 
 import inspect
-import os
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -31,7 +30,7 @@ class Builder:
         self.classes: dict[str, type[Module] | None] = {}
         self._blueprint = blueprint
         self._root = blueprint.root
-        self._folder = os.path.dirname(os.path.abspath(blueprint.root.file)) if blueprint.root.file else os.getcwd()
+        self._folder = blueprint.folder
         self._module_functions: dict[str, ModuleFunction | None] = {}
         self.secrets = Secrets()
         self.templates = Templates(self._template_functions(), self._folder)

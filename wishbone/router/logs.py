@@ -1,8 +1,10 @@
 """The system modules that print logs."""
 
+import json
 import sys
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
 from wishbone.actor.batch import Batch
 from wishbone.actor.config import ActorConfig
@@ -13,6 +15,15 @@ from wishbone.module.output.console import write_console
 
 # ANSI colors by level, from emergency to debug.
 _COLORS = ("1;35", "1;35", "1;31", "31", "33", "36", "0", "2")
+
+LogFormat = Literal["text", "json"]
+Formatter = Callable[[dict[str, Any]], str]
+
+
+def formatter(log_format: LogFormat, color: bool) -> Formatter:
+    if log_format == "json":
+        return json.dumps
+    return (lambda log: f"\x1b[{_COLORS[log['level']]}m{format_record(log)}\x1b[0m") if color else format_record
 
 
 class LevelFilter(Module):
@@ -30,12 +41,12 @@ class LevelFilter(Module):
 
 
 class Format(ProcessModule):
-    def __init__(self, actor_config: ActorConfig, color: bool) -> None:
+    def __init__(self, actor_config: ActorConfig, style: Formatter) -> None:
         super().__init__(actor_config)
-        self._style = "\x1b[{}m{}\x1b[0m" if color else "{1}"
+        self._style = style
 
     def consume_batch(self, batch: Batch) -> None:
-        self.outbox.send_batch(batch.map(lambda log: self._style.format(_COLORS[log["level"]], format_record(log))))
+        self.outbox.send_batch(batch.map(self._style))
 
 
 class Stderr(Module):
@@ -43,10 +54,14 @@ class Stderr(Module):
 
     delivers = True
 
+    def __init__(self, actor_config: ActorConfig, style: Formatter) -> None:
+        super().__init__(actor_config)
+        self._style = style
+
     def consume_batch(self, batch: Batch) -> None:
         # With stderr gone, there is nowhere left to say so.
         with suppress(OSError):
             write_console("stderr", "".join(f"{line}\n" for line in batch.payloads).encode(errors="backslashreplace"))
 
     def write_now(self, record: dict[str, Any]) -> None:
-        print(format_record(record), file=sys.stderr)
+        print(self._style(record), file=sys.stderr)

@@ -25,6 +25,7 @@ from wishbone.router.builder import Builder
 from wishbone.router.closing import close
 from wishbone.router.drain import drain, flush
 from wishbone.router.graph import Graph
+from wishbone.router.logs import LogFormat, formatter
 from wishbone.router.metrics import Metrics
 from wishbone.router.system import system_modules, wire_system
 from wishbone.router.wiring import Wiring, check_port
@@ -67,6 +68,7 @@ class Router:
         trace: bool = False,
         identification: str = "wishbone",
         color: bool = False,
+        log_format: LogFormat = "text",
         syslog: str | None = None,
         state_dir: str | None = None,
         from_start: bool = False,
@@ -77,6 +79,8 @@ class Router:
     ) -> None:
         builder = Builder(blueprint)
         loglevel = blueprint.loglevel if loglevel is None else loglevel
+        self.blueprint = blueprint
+        self.log_format = log_format
         self.books = Books()
         self.stopping = Signal()
         self.on_reload: Callable[[], None] = lambda: self.log.warning("Only the wishbone command can reload.")
@@ -99,7 +103,7 @@ class Router:
             trace,
         )
         builder.build_modules(self.stage)
-        system = system_modules(self.stage, loglevel, color, syslog)
+        system = system_modules(self.stage, loglevel, formatter(log_format, color), syslog)
         self.modules = builder.modules | system
         classes = builder.classes | {name: type(module) for name, module in system.items()}
         wiring = Wiring(self.modules, classes, builder.problems)
@@ -124,6 +128,17 @@ class Router:
         self._fault: str | None = None
         self._deadline = Signal()
         self._report: AsyncResult[Report] | None = None
+
+    @property
+    def order(self) -> list[Module]:
+        return self._graph.order
+
+    def downstream(self, *modules: Module) -> list[Module]:
+        return self._graph.downstream(*modules)
+
+    @property
+    def is_running(self) -> bool:
+        return self._has_started and not self.stopping.is_set()
 
     def run(self) -> Report:
         self.start()

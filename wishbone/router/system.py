@@ -6,7 +6,7 @@ from wishbone.actor.config import ActorConfig, Stage
 from wishbone.actor.module import Module
 from wishbone.actor.ports import Input, Output
 from wishbone.module.funnel import Funnel
-from wishbone.router.logs import Format, LevelFilter, Stderr
+from wishbone.router.logs import Format, Formatter, LevelFilter, Stderr
 from wishbone.router.wiring import RESERVED, Wiring
 
 # Logs and metrics come in bursts, and a small --queue-size must not cost them.
@@ -20,7 +20,7 @@ _LOG_CHAIN = (
 )
 
 
-def system_modules(stage: Stage, loglevel: int, color: bool, syslog: str | None) -> dict[str, Module]:
+def system_modules(stage: Stage, loglevel: int, style: Formatter, syslog: str | None) -> dict[str, Module]:
     """`syslog` is an address to log to instead of stderr; an empty one is this machine's."""
     modules = [
         Funnel(ActorConfig("_metrics", stage)),
@@ -28,7 +28,10 @@ def system_modules(stage: Stage, loglevel: int, color: bool, syslog: str | None)
         LevelFilter(ActorConfig("_logs_filter", stage), loglevel),
     ]
     if syslog is None:
-        modules += [Format(ActorConfig("_logs_format", stage), color), Stderr(ActorConfig("_logs_stdout", stage))]
+        modules += [
+            Format(ActorConfig("_logs_format", stage), style),
+            Stderr(ActorConfig("_logs_stdout", stage), style),
+        ]
     else:
         from wishbone.router.syslog import LogsToSyslog
 

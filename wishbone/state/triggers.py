@@ -14,6 +14,7 @@ from wishbone.actor.errors import WishboneError
 from wishbone.state.folder import Folder, default_folder
 
 VERSION = 1
+_RECENT_RUNS, _RECENT_BYTES = 20, 100_000
 
 
 class Trigger(Struct, frozen=True):
@@ -66,13 +67,11 @@ class TriggerStore:
         self._append(self.runs_path, {"kind": "run", **entry})
 
     def history(self) -> list[dict[str, Any]]:
-        entries = []
-        for path in map(Path, (self._loads_path, self.runs_path)):
-            for line in path.read_bytes().splitlines() if path.exists() else ():
-                # A power cut may have torn one.
-                with suppress(ValueError):
-                    entries.append(json.loads(line))
-        return sorted(entries, key=lambda entry: entry["time"])
+        return sorted(_entries(self._loads_path) + _entries(self.runs_path), key=lambda entry: entry["time"])
+
+    def recent_runs(self) -> list[dict[str, Any]]:
+        """Return the last ones, newest first."""
+        return _entries(self.runs_path, _RECENT_BYTES)[::-1][:_RECENT_RUNS]
 
     def _append(self, path: str, entry: dict[str, Any]) -> None:
         self.folder.create()
@@ -80,3 +79,14 @@ class TriggerStore:
         with open(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "ab", buffering=0) as file:
             file.write(readable + b"\n")
             os.fsync(file.fileno())
+
+
+def _entries(path: str, last_bytes: int | None = None) -> list[dict[str, Any]]:
+    entries = []
+    with suppress(FileNotFoundError), open(path, "rb") as file:
+        file.seek(max(os.path.getsize(path) - last_bytes, 0) if last_bytes else 0)
+        for line in file:
+            # The seek, or a power cut, may have torn one.
+            with suppress(ValueError):
+                entries.append(json.loads(line))
+    return entries

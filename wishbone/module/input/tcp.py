@@ -31,6 +31,7 @@ class Tcp(InputModule):
     ```
     """
 
+    may_lose = "TCP cannot confirm, so a crash costs what is under way"
     default_protocol = "plain"
 
     def __init__(

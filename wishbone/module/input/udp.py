@@ -28,6 +28,7 @@ class Udp(InputModule):
     ```
     """
 
+    may_lose = "UDP cannot confirm, or make its sender wait"
     default_protocol = "plain"
 
     def __init__(

@@ -31,6 +31,8 @@ class Syslog(OutputModule):
     ```
     """
 
+    may_lose = "its receiver cannot confirm"
+
     def __init__(
         self,
         actor_config: ActorConfig,

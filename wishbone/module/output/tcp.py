@@ -21,6 +21,8 @@ class Tcp(OutputModule):
     ```
     """
 
+    may_lose = "its receiver cannot confirm"
+
     def __init__(
         self,
         actor_config: ActorConfig,

@@ -18,6 +18,8 @@ class Udp(OutputModule):
     ```
     """
 
+    may_lose = "its receiver cannot confirm"
+
     def __init__(
         self,
         actor_config: ActorConfig,

@@ -21,6 +21,7 @@ class Http(RequestingModule, ProcessModule):
     ```
     """
 
+    reaches_outside = True
     protocol_kind = "encode"
     batch_size = 1
 

@@ -35,6 +35,8 @@ class Read(DecodingModule):
     ```
     """
 
+    reaches_outside = True
+
     inbox = Input("Events that name a file.")
     outbox = Output("The file's events.")
     finished = Output("Each event from `inbox` when its file is done, with `path` and `has_failed` in `tmp.<module>`.")

@@ -35,6 +35,7 @@ class Sql(ProcessModule):
     ```
     """
 
+    reaches_outside = True
     batch_size = 250
 
     def __init__(

@@ -1,0 +1,67 @@
+"""What a router answers to `top` and `tap`."""
+
+import json
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import gevent
+import msgspec
+
+from wishbone.actor.batch import Batch
+from wishbone.actor.errors import unknown
+from wishbone.actor.ports import Port
+from wishbone.live.picture import picture_of
+from wishbone.router.router import Router
+
+_TAP_INTERVAL = 0.1
+
+
+def answers_to(request: dict[str, Any], current: Callable[[], Router]) -> Iterator[bytes]:
+    if "tap" in request:
+        yield from _tap(request["tap"], request["rate"], request["whole"], current)
+        return
+    while True:
+        yield json.dumps({"picture": msgspec.to_builtins(picture_of(current()))}).encode()
+        gevent.sleep(request["interval"])
+
+
+def _tap(name: str, rate: int, whole: bool, current: Callable[[], Router]) -> Iterator[bytes]:
+    """The pipeline only slices a batch. A reader that is slow holds up this greenlet alone, and misses events."""
+    samples: list[Batch] = []
+    allowance, missed = float(rate), 0
+
+    def observe(batch: Batch) -> None:
+        nonlocal allowance, missed
+        count = min(int(allowance), len(batch))
+        allowance, missed = allowance - count, missed + len(batch) - count
+        if count:
+            samples.append(batch[:count])
+
+    ports = _ports_of(current())
+    if name not in ports:
+        yield json.dumps({"error": unknown("queue", name, ports)}).encode()
+    while port := _ports_of(current()).get(name):
+        router, module = current(), port.module
+        port.observers.append(observe)
+        try:
+            while current().modules.get(module.name) is module:
+                events = [event.to_native() if whole else event.data for batch in samples for event in batch]
+                samples.clear()
+                lines = [router.stage.secrets.hide(_as_json(event)) for event in events]
+                # Even without events, since only a write shows that the reader has gone.
+                yield json.dumps({"events": lines, "missed": missed}).encode()
+                gevent.sleep(_TAP_INTERVAL)
+                allowance = min(allowance + rate * _TAP_INTERVAL, rate)
+        finally:
+            port.observers.remove(observe)
+
+
+def _ports_of(router: Router) -> dict[str, Port]:
+    return {str(port): port for module in router.modules.values() for port in module.ports.values()}
+
+
+def _as_json(value: Any) -> str:
+    try:
+        return msgspec.json.encode(value, enc_hook=repr).decode()
+    except (TypeError, ValueError, RecursionError):
+        return json.dumps(ascii(value))

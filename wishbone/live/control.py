@@ -1,0 +1,84 @@
+"""The socket through which `top` and `tap` reach a running router. Each side sends lines of JSON."""
+
+import glob
+import json
+import os
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from hashlib import blake2b
+from typing import Any
+
+import gevent
+from gevent import socket
+
+from wishbone.actor.errors import WishboneError
+from wishbone.router.router import Router
+
+_LONGEST_REQUEST = 4096
+
+
+def _stem(state_folder: str) -> str:
+    """A socket's path must be short, and the same for a service and a shell; so it is not in the state folder."""
+    folder = f"/tmp/wishbone-{os.getuid()}"
+    with suppress(FileExistsError):
+        os.mkdir(folder, 0o700)
+    status = os.lstat(folder)
+    if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.getuid() or status.st_mode & 0o077:
+        raise PermissionError(f"{folder} is not a folder for this user alone")
+    return os.path.join(folder, blake2b(os.fsencode(state_folder), digest_size=8).hexdigest())
+
+
+class Control:
+    def __init__(self, state_folder: str, current: Callable[[], Router]) -> None:
+        self._current = current
+        self._path = f"{_stem(state_folder)}-{os.getpid()}"
+        with suppress(FileNotFoundError):
+            os.remove(self._path)
+        self._listener = socket.socket(socket.AF_UNIX)
+        self._listener.bind(self._path)
+        self._listener.listen()
+        self._accepting = gevent.spawn(self._accept)
+
+    def close(self) -> None:
+        self._accepting.kill()
+        self._listener.close()
+        with suppress(OSError):
+            os.remove(self._path)
+
+    def _accept(self) -> None:
+        while True:
+            try:
+                gevent.spawn(self._serve, self._listener.accept()[0])
+            except OSError:
+                # Out of descriptors, for now.
+                gevent.sleep(1)
+
+    def _serve(self, client: Any) -> None:
+        from wishbone.live.answers import answers_to
+
+        with client, client.makefile("rb") as reader, suppress(OSError, ValueError):
+            for answer in answers_to(json.loads(reader.readline(_LONGEST_REQUEST)), self._current):
+                client.sendall(answer + b"\n")
+
+
+def ask(state_folder: str, **request: Any) -> Iterator[dict[str, Any]]:
+    """Yield the answers of the router with this state folder, until it ends."""
+    try:
+        paths = glob.glob(f"{_stem(state_folder)}-*")
+    except OSError as error:
+        raise WishboneError(f"cannot reach a router: {error}") from None
+    for path in paths:
+        with socket.socket(socket.AF_UNIX) as connection:
+            if connection.connect_ex(path):
+                continue
+            connection.sendall(json.dumps(request).encode() + b"\n")
+            with connection.makefile("rb") as reader, suppress(ConnectionResetError):
+                for answer in (json.loads(line) for line in reader if line.endswith(b"\n")):
+                    if "error" in answer:
+                        raise WishboneError(answer["error"])
+                    yield answer
+            return
+    raise WishboneError(
+        "no router is running for this file; give the --config and --state-dir that it was started with"
+    )

@@ -1,0 +1,1 @@
+"""Checks, tests and traces of a pipeline, without the world around it."""
