@@ -92,9 +92,11 @@ def test_tap_sees_failures_that_are_not_routed_and_ends_with_the_router(cli):
 def test_the_socket_is_private_and_mistakes_are_named(cli):
     path = bootstrap(simple())
     assert "no router is running" in cli.run("top", "--config", path, status=1).stderr
+    cli.background(path, **PIPED).crash()
     router = cli.background(path, **PIPED)
     assert "did you mean 'pick.inbox'" in cli.run("tap", "pick.inbx", "--config", path, status=1).stderr
     [own] = Path(f"/tmp/wishbone-{os.getuid()}").glob(f"*-{router.pid}")
+    assert list(own.parent.glob(f"{own.name.partition('-')[0]}-*")) == [own]
     assert stat.S_IMODE(own.parent.stat().st_mode) == 0o700
     assert (router.stop(), own.exists()) == (0, False)
 

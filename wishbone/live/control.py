@@ -1,5 +1,6 @@
 """The socket through which `top` and `tap` reach a running router. Each side sends lines of JSON."""
 
+import errno
 import glob
 import json
 import os
@@ -33,8 +34,11 @@ class Control:
     def __init__(self, state_folder: str, current: Callable[[], Router]) -> None:
         self._current = current
         self._path = f"{_stem(state_folder)}-{os.getpid()}"
-        with suppress(FileNotFoundError):
-            os.remove(self._path)
+        for path in glob.glob(f"{_stem(state_folder)}-*"):
+            with socket.socket(socket.AF_UNIX) as probe, suppress(FileNotFoundError):
+                # Its router has crashed.
+                if probe.connect_ex(path) == errno.ECONNREFUSED:
+                    os.remove(path)
         self._listener = socket.socket(socket.AF_UNIX)
         self._listener.bind(self._path)
         self._listener.listen()
