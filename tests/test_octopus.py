@@ -49,6 +49,12 @@ def through(cli, value, plugin, /, **keys):
         ("c", "@.value not in ('a', 'b')", True),
         ({}, "@.value.a != 1", False),
         (None, "@.value is None", True),
+        (7, '@.name=="n" and @.value>5 or @.name=="m" and @.value.x>1', True),
+        (7, '@.name=="m" and @.value.x>1 or @.value>5', True),
+        (7, "@.value.x>1 or @.value>5", False),
+        ("off", "not @.value>5", False),
+        (3, ".5<@.value<5", True),
+        (9, ".5<@.value<5", False),
         ([1, 2], "len(@.value) == 2 && @.name == 'n'", True),
     ],
 )
