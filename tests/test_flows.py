@@ -234,6 +234,7 @@ CUSTOM = """
         def on_init(self):
             super().on_init()
             self.cycled = False
+            self.host = "db.example.org"
 
         def on_cycle(self):
             if not self.cycled:

@@ -22,8 +22,8 @@ class Action:
     """What `flows.Actions.Action` gives such a file."""
 
     type = ""
-    # Set by the host before the constructor runs, since that calls `on_init`.
-    host: "ActionHost"
+    # Set by the host before the constructor runs, since that calls `on_init`. A subclass may want `host` for itself.
+    _wishbone_host: "ActionHost"
 
     def __init__(self, name: str, configuration: Any, managed_input: list[str]) -> None:
         self.name, self.configuration, self.monitored_input, self.is_running = name, configuration, managed_input, True
@@ -38,10 +38,10 @@ class Action:
     def on_stop(self) -> None: ...
 
     def send_message(self, output: Any) -> None:
-        self.host.send(output, None)
+        self._wishbone_host.send(output, None)
 
     def send_output(self, output: ActionInput) -> None:
-        self.host.send(output.message, output.file_system_event)
+        self._wishbone_host.send(output.message, output.file_system_event)
 
 
 class _CaseBlind(dict[str, str | None]):
@@ -89,7 +89,7 @@ class ActionHost(ProcessModule):
 
     def start(self) -> None:
         self._action = self._class.__new__(self._class)
-        self._action.host, self._action.LOGGER = self, logging.Logger(self._action_name)
+        self._action._wishbone_host, self._action.LOGGER = self, logging.Logger(self._action_name)
         self._action.LOGGER.addHandler(_ToLog(self))
         inputs = [name.strip() for name in (self._configuration.get("input") or "").split(",") if name.strip()]
         self._action.__init__(self._action_name, self._configuration, inputs)
