@@ -115,6 +115,16 @@ def test_any_source_starts_it_runs_never_overlap_and_a_failure_harms_no_other(cl
     assert sorted(lines("out.txt")) == ["a[1]", "a{{ 2 }}", "b_20270102.csv"]
 
 
+def test_a_file_that_two_triggers_match_starts_one_run(cli, serve):
+    workflow("Once")
+    load(cli, nested(Once=["a.*", ".*csv"]))
+    server = serve()
+    for count, name in enumerate(["a.csv", "b.csv", "a.txt"], 1):
+        write(f"drop/{name}", f"{name}\n")
+        runs(count)
+    assert (server.stop(), lines("out.txt")) == (0, ["a.csv", "b.csv", "a.txt"])
+
+
 def test_a_load_replaces_the_set_on_a_running_server(cli, serve):
     workflow("Other", "cat >> other.txt")
     server = serve()

@@ -63,6 +63,21 @@ class Job:
             raise WishboneError(f"the workflow {self.workflow!r} is no longer in {self.workflows}")
         return path
 
+    def matching(self, path: str, like: Trigger) -> list[Trigger]:
+        """Return the triggers that would start the same run for a file. The first, which is the oldest, does."""
+        try:
+            changed = os.stat(path).st_ctime
+        except FileNotFoundError:
+            return []
+        found = (
+            one
+            for one in self.triggers.values()
+            if (one.location, one.replace_source and one.source) == (like.location, like.replace_source and like.source)
+            and re.fullmatch(one.pattern, os.path.basename(path))
+            and changed >= one.since - _TICK
+        )
+        return sorted(found, key=lambda one: one.since)
+
 
 class Runner(Module):
     """Runs one workflow in a process of its own, for one file at a time."""
@@ -87,9 +102,9 @@ class Runner(Module):
 
     def _on_change(self, trigger: Trigger | None, event: Event) -> None:
         path = event.get("data.path")
-        matches = trigger and re.fullmatch(trigger.pattern, os.path.basename(path))
-        if not trigger or not matches or not os.path.exists(path) or os.stat(path).st_ctime < trigger.since - _TICK:
-            self.drop(event, "no trigger")
+        alike = self._job.matching(path, like=trigger) if trigger else []
+        if not trigger or trigger not in alike[:1]:
+            self.drop(event, "same run" if trigger in alike else "no trigger")
             return
         # A run that outlived a crashed server still has this lock.
         with open(os.path.join(self._state_dir, "running"), "w") as lock:
@@ -99,7 +114,8 @@ class Runner(Module):
                 raise Retry(f"an earlier run of {trigger.workflow!r} is still going") from None
             started, backup = self.clock.time(), None
             try:
-                backup = in_thread(Backups(self._job.store, trigger, self._job.path()).on_new_version, path)
+                for one in alike:
+                    backup = in_thread(Backups(self._job.store, one, self._job.path()).on_new_version, path) or backup
                 status, summary = self._run(trigger, path, lock.fileno())
             except (WishboneError, OSError) as error:
                 status, summary = 2, describe(error)
