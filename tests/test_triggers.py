@@ -182,6 +182,13 @@ def test_all_five_checks_are_reported_together_and_the_old_set_stays(cli):
     assert [entry["ok"] for entry in printed(cli, "history")] == [True, False]
 
 
+@pytest.mark.parametrize(("text", "other", "line"), [(".tmp.#", ".001", 8), (r"Rows V\d+\.csv", "[a-z]", 7)])
+def test_text_that_yaml_reads_as_something_else_is_refused(cli, text, other, line):
+    said = load(cli, AS_PRINTED.replace(text, other), status=2).stderr
+    assert said.startswith(f"triggers.yaml:{line}: ")
+    assert "put quotes around it" in said
+
+
 def test_a_stored_set_of_format_1_opens(cli):
     shutil.copytree(ROOT / "tests/stores/triggers-1", "state")
     assert (

@@ -82,6 +82,10 @@ class TriggerFile:
         for key in _REQUIRED:
             if key not in keys:
                 complain(key, f"the keyword {key} is missing")
+        for key in (*_REQUIRED, "appendExtension"):
+            # YAML has by now made 0.001 of .001, and a list of [a-z].
+            if type(keys.get(key, "")) not in (str, int):
+                complain(key, f"{key} must be text; put quotes around it")
         source, location, pattern = (str(keys.get(key, "")) for key in _REQUIRED)
         if source and sources is not None and source not in sources:
             complain("source", f"in {workflow!r}: {unknown('source', source, sources)}")
