@@ -242,6 +242,11 @@ def test_mqtt_in_and_out(cli, mosquitto):
     assert len(logged(router.log, "once")) == 1
 
 
+def test_a_key_left_empty_has_its_default(cli):
+    path = pipeline(a=node("source.random", "-> *", prefix=None, events=1), log=node("sink.log", "* ->", level=None))
+    assert [name for name, _ in logged(cli.start(path, "-v").stderr)] == ["hub.random"]
+
+
 def test_the_older_ini_form(cli):
     write("hub.ini", "[a]\nplugin = source.random\nflow = -> log\nevents = 2\n[log]\nplugin = sink.log\nflow = * ->\n")
     assert len(logged(cli.start("hub.ini", "-v").stderr)) == 2
@@ -257,6 +262,7 @@ def test_the_older_ini_form(cli):
             {"a": node("source.stock", "-> *")},
             "hub.yaml:2: a: source.stock is not provided; in a bootstrap file, input.poll",
         ),
+        ({"a": node("source.sqla", "-> *", uri=None, sql="SELECT 1")}, "a: source.sqla needs the key uri"),
         ({"a": node("sink.log", "-> *")}, "hub.yaml:3: a: its flow makes it a source"),
         ({"a": static() | {"schedule": "61 * * * *"}}, "hub.yaml:1: "),
         ({"a": static(), "f": node("filter.jsonpath", "a -> *", filter="$[?(__import__('os'))]")}, "hub.yaml:6: "),

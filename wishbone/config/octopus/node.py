@@ -38,12 +38,16 @@ class Node:
         # Whether every source upstream has runs that end.
         self.has_runs = True
 
+    def has(self, key: str) -> bool:
+        return key in self._settings
+
     def take(self, key: str, default: Any = REQUIRED, *, variable: str = "", also: str = "") -> Any:
         """Return a setting as it is written. `variable` is its name in capitals, as in the environment."""
         spellings = [spelling for spelling in (key, also, variable.lower()) if spelling]
         self._asked.update(spellings)
         for spelling in spellings:
-            if spelling in self._settings:
+            # A key left empty is as good as absent.
+            if self._settings.get(spelling) is not None:
                 return self._settings[spelling]
         if variable in os.environ:
             return _FromEnvironment(variable)

@@ -8,7 +8,7 @@ from urllib.parse import quote
 from wishbone.actor.errors import unknown
 from wishbone.config.draft import Draft, Ends, Mistake, as_template_text, literal
 from wishbone.config.octopus.jsonpath import rewritten
-from wishbone.config.octopus.node import Node
+from wishbone.config.octopus.node import REQUIRED, Node
 
 Plugin = Callable[[Draft, Node], Ends]
 
@@ -37,7 +37,8 @@ def random(draft: Draft, node: Node) -> Ends:
 
 
 def static(draft: Draft, node: Node) -> Ends:
-    return draft.chain(_tick(draft, node), _event(draft, node.value("name"), node.value("value")))
+    value = node.value("value", None if node.has("value") else REQUIRED)
+    return draft.chain(_tick(draft, node), _event(draft, node.value("name"), value))
 
 
 def awair(draft: Draft, node: Node) -> Ends:
@@ -95,7 +96,7 @@ def mqtt_source(draft: Draft, node: Node) -> Ends:
 def sqla(draft: Draft, node: Node) -> Ends:
     # Our client runs in a thread, so it wants the ordinary driver.
     node.take("sync", None)
-    url = re.sub(r"\+(aiosqlite|asyncpg|aiomysql|asyncmy)(?=://)", "", node.value("uri"))
+    url = re.sub(r"\+(aiosqlite|asyncpg|aiomysql|asyncmy)(?=://)", "", str(node.value("uri")))
     query = str(node.value("sql")).replace(":", "\\:")
     source = draft.add(
         "", "input.sql", {"url": url, "query": query, "batch_size": _MAX_ROWS_IN_A_RUN, **node.schedule()}

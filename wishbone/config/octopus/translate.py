@@ -41,7 +41,7 @@ def translate(document: Document) -> Draft:
         nodes[name].has_runs = False
     for name, flow in flows.items():
         with translating(name):
-            is_throttled = any("throttle" in document.value.get(other, ()) for other in graph.reached_from([name]))
+            is_throttled = any(nodes[other].has("throttle") for other in graph.reached_from([name]))
             ends[name] = _add(draft, nodes[name], flow.kind, marks_runs=is_throttled)
     for name, children in graph.children.items():
         with translating(name):
