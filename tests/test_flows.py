@@ -69,6 +69,7 @@ def through(cli, text, kind, *keys, status=0):
         ("a\n", ["hash"], [hashlib.md5(b"a\n").hexdigest()]),
         ("a", ["pass_on_interval", "start_date = 01/11/1976", "weekdays = 0 1 2 3 4 5 6", "day = *"], ["a"]),
         ("a", ["pass_on_interval", "end_date = 28/12/2001"], []),
+        ("go", ["adodb", "connstring = sqlite://", "query = SELECT '${HOME}'"], ["${HOME}"]),
         ("go", ["adodb", "connstring = sqlite:///t.db", "query = SELECT *, '1:2' FROM t"], ["1;x;1:2", "2;None;1:2"]),
     ],
 )

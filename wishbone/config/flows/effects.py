@@ -90,7 +90,7 @@ def webserver(draft: Draft, section: Section, cycle: float) -> Ends:
 def adodb(draft: Draft, section: Section) -> Ends:
     arguments = {
         "url": literal(_url(section.need("connstring"))),
-        "query": section.need("query").replace(":", "\\:"),
+        "query": section.need("query").replace(":", "\\:").replace("${", "$${"),
         "rows": "each",
     }
     row = f"{{{{ data.values() | join({quoted(section.get('separator', default=';'))}) }}}}"
