@@ -288,6 +288,11 @@ def test_a_recipe_saved_on_windows(cli):
     assert cli.start("r.ini").stdout == "a\n"
 
 
+def test_a_comment_after_the_first_header(cli):
+    write("in.txt", "a")
+    assert cli.start(recipe(READ.replace("]", "] ; mine"), section("p", "log", "read"))).stdout == "a\n"
+
+
 def test_the_options_of_flows(cli):
     write("in.txt", "marker")
     path = recipe(READ, log_to_file("read"))

@@ -17,7 +17,7 @@ def looks_like_ini(path: str) -> bool:
     except OSError:
         return False
     meaningful = (line for line in text.splitlines() if line.strip() and line.lstrip()[0] not in "#;")
-    return bool(re.match(r"\s*(\[[^\]\n]+\]\s*$|\w+\s*=)", next(meaningful, "")))
+    return bool(re.match(r"\s*(\[[^\]\n]+\]\s*([#;]|$)|\w+\s*=)", next(meaningful, "")))
 
 
 def read_ini(path: str) -> Document:
