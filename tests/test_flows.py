@@ -293,6 +293,11 @@ def test_a_comment_after_the_first_header(cli):
     assert cli.start(recipe(READ.replace("]", "] ; mine"), section("p", "log", "read"))).stdout == "a\n"
 
 
+def test_converted_routes_read_along_the_flow(cli):
+    converted = cli.run("convert", recipe(READ, section("it", "hash", "read"), PRINT)).stdout
+    assert re.findall(r"- (\w+)\.outbox", converted) == ["read", "it", "print_text"]
+
+
 def test_the_options_of_flows(cli):
     write("in.txt", "marker")
     path = recipe(READ, log_to_file("read"))

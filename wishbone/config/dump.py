@@ -41,6 +41,9 @@ def dump(sections: dict[str, Any], origin: str) -> str:
         "modules:\n" + "\n".join(indented(block({name: entry})) for name, entry in sections["modules"].items())
     )
     routes = [route.split(" -> ") for route in sections["routingtable"]]
+    # In the order of the modules, so that the table reads along the flow.
+    order = {name: index for index, name in enumerate(sections["modules"])}
+    routes.sort(key=lambda route: order[route[0].partition(".")[0]])
     width = max((len(source) for source, _ in routes), default=0)
     parts.append(
         "routingtable:" + ("".join(f"\n  - {source:<{width}} -> {target}" for source, target in routes) or " []") + "\n"
