@@ -189,6 +189,12 @@ def test_text_that_yaml_reads_as_something_else_is_refused(cli, text, other, lin
     assert "put quotes around it" in said
 
 
+def test_a_load_that_cannot_read_the_data_stores_is_in_the_history(cli):
+    Path("filedatastores.properties").write_bytes(b"caf\xe9=.")
+    assert "filedatastores.properties: the file is not UTF-8" in load(cli, status=2).stderr
+    assert [entry["ok"] for entry in printed(cli, "history")] == [False]
+
+
 def test_a_stored_set_of_format_1_opens(cli):
     shutil.copytree(ROOT / "tests/stores/triggers-1", "state")
     assert (

@@ -13,7 +13,6 @@ import msgspec
 from msgspec.structs import replace
 
 from wishbone.actor.arguments import to_seconds
-from wishbone.actor.errors import WishboneError
 from wishbone.actor.log import printable
 from wishbone.cli.options import graph_options
 from wishbone.cli.running import run_until_done
@@ -95,8 +94,6 @@ def load(file: str, workflows: str | None, datastores: str | None, state_dir: st
     except ConfigError as error:
         store.record_load(file=os.path.abspath(file), ok=False, summary=str(error))
         raise
-    except UnicodeDecodeError:
-        raise WishboneError(f"{_PROPERTIES} is not UTF-8 text") from None
     kept = {replace(trigger, since=0): trigger for trigger in before.triggers}
     loaded = [kept.get(trigger) or replace(trigger, since=time.time()) for trigger in found]
     for trigger in loaded:

@@ -4,6 +4,8 @@ import os
 import re
 from pathlib import Path
 
+from wishbone.config.problems import ConfigError, Place, Problem
+
 _ENTRY = re.compile(r"\s*((?:\\.|[^\\=:\s])+)\s*[=:\s]\s*(.*)")
 _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)")
 
@@ -14,15 +16,14 @@ class Locations:
     def __init__(self, path: str | None) -> None:
         self._stores: dict[str, str] = {}
         self._base = os.path.dirname(os.path.abspath(path or "."))
-        text = Path(path).read_text(encoding="utf-8-sig") if path else ""
+        try:
+            text = Path(path).read_text(encoding="utf-8-sig") if path else ""
+        except UnicodeDecodeError:
+            raise ConfigError([Problem(Place(keys=(str(path),)), "the file is not UTF-8 text")]) from None
         for line in re.sub(r"(?<!\\)\\\n\s*", "", text).splitlines():
             if not line.lstrip().startswith(("#", "!")) and (entry := _ENTRY.match(line)):
                 # Options such as `; flatten=true` are about showing the store.
                 self._stores[_comparable(_unescaped(entry[1]))] = _unescaped(entry[2].partition(";")[0].strip())
-
-    @property
-    def names(self) -> list[str]:
-        return list(self._stores)
 
     def folder_of(self, location: str) -> str | None:
         # Twice, since a store's folder may itself be a Windows path that is mapped.
