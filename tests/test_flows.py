@@ -223,7 +223,7 @@ def test_restart_reloads_and_keeps_the_old_recipe_over_a_wrong_one(cli):
     saying("new")
     write("drop/2", "")
     wait_until(lambda: "new" in lines("out.txt"))
-    assert (router.stop(), router.log.count("Instance started")) == (0, 2)
+    assert (router.stop(), router.log.count("Reloaded")) == (0, 1)
 
 
 CUSTOM = """

@@ -129,9 +129,9 @@ def test_a_load_replaces_the_set_on_a_running_server(cli, serve):
     workflow("Other", "cat >> other.txt")
     server = serve()
     load(cli)
-    wait_until(lambda: server.log.count("Instance started") == 2)
+    wait_until(lambda: server.log.count("Reloaded") == 1)
     load(cli, nested(Other=["Rows.*"]))
-    wait_until(lambda: server.log.count("Instance started") == 3)
+    wait_until(lambda: server.log.count("Reloaded") == 2)
     write("drop/Rows V2.csv", "two\n")
     assert [run["workflow"] for run in runs(1)] == ["Other"]
     load(cli, "---\nworkflows:\n")

@@ -104,6 +104,11 @@ class Actor:
         self._ready[queue.priority][queue] = None
         self._work.set()
 
+    def forget(self, queue: Queue) -> None:
+        for ready in self._ready:
+            ready.pop(queue, None)
+        self.expect(queue, False)
+
     def expect(self, queue: Queue, is_expected: bool) -> None:
         """Hold back ordinary queues while older events are on their way from the disk."""
         if is_expected:
@@ -243,6 +248,10 @@ class Actor:
                 self._blocked_before += self._clock.monotonic() - self._blocked_since
                 self._room.set()
             self._work.set()
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._busy)
 
     @property
     def is_working(self) -> bool:

@@ -29,7 +29,7 @@ class Stage(Struct, eq=False):
     log_directly: Callable[[dict[str, Any]], None]
     # Asks the modules downstream of the named one to pass on what they hold.
     flush_downstream: Callable[[str], None]
-    # Asks whoever runs the router to replace it with one made afresh from its files.
+    # Asks the router to read its files again, and to change to what they say.
     reload: Callable[[], None]
     # Whether the router was told to stop; and whether that is so, or its inputs have ended.
     is_stopping: Callable[[], bool]

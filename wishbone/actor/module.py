@@ -49,6 +49,8 @@ class Module:
     reaches_outside: ClassVar[bool] = False
     # How events can be lost here, if they can, for `wishbone check` to say.
     may_lose: ClassVar[str] = ""
+    # Whether it is an input whose source gives again the events that have not settled.
+    reads_again = False
     # How many batches may be in its hands at once.
     streams = 1
     # If set, `consume_batch` gets as many events as are waiting, up to this number.
@@ -92,6 +94,9 @@ class Module:
 
     def start(self) -> None:
         """Get ready. An error stops the router from starting."""
+
+    def follow_routes(self) -> None:
+        """A reload has kept this module, and may have changed its routes. It must not wait."""
 
     def flush(self) -> None:
         """Pass on whatever is held, now: an input waits for it, or the router is stopping."""

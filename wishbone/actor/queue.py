@@ -62,6 +62,22 @@ class Queue:
         self.priority = min(self.priority, Priority.RETURNING)
         self.senders = inputs
 
+    def detach(self) -> None:
+        """Let go of both ends, for a reload. The events stay."""
+        self.port.module.actor.forget(self)
+        for sender in self.senders:
+            sender.set_obstacle(self, False)
+        self.has_room.set()
+        self.senders = []
+        self.closes_loop = self._journals_all = False
+
+    def attach(self, port: "Input", sender: "Actor | None") -> None:
+        """Feed this port from now on. Without a sender its events are older than others, and go first."""
+        self.port = port
+        self.senders = [sender] if sender else []
+        self.priority = Priority.STEERING if port.steers else Priority.ORDINARY if sender else Priority.RETURNING
+        port.queues.append(self)
+
     def journal_all(self) -> None:
         """Write every batch to the journal, for an input whose sender waits until it is safe."""
         self._journals_all = True

@@ -11,7 +11,7 @@ import click
 from wishbone.actor.arguments import to_bytes, to_seconds
 from wishbone.actor.errors import WishboneError
 from wishbone.cli.authoring import check, graph, new, print_schema, test, trace
-from wishbone.cli.building import build_router
+from wishbone.cli.building import build_router, load_blueprint
 from wishbone.cli.failed import failed
 from wishbone.cli.live import tap, top
 from wishbone.cli.options import config_option, graph_options, interval, state_dir_option
@@ -21,6 +21,7 @@ from wishbone.config.components import ComponentError
 from wishbone.config.document import Document
 from wishbone.config.formats import load, read
 from wishbone.config.problems import ConfigError
+from wishbone.router.router import Router
 
 _EXIT_FAULT, _EXIT_USAGE = 1, 2
 
@@ -96,6 +97,7 @@ _RUN_OPTIONS = (
     _version_option,
     click.option("--identification", default="wishbone", metavar="NAME", help="This router's name in logs."),
     state_dir_option,
+    click.option("--watch", is_flag=True, help="Reload when a --config file, or code that it names, is saved."),
     click.option("--from-start", is_flag=True, help="Forget saved positions and keyed state."),
     click.option(
         "--journal-quota", type=to_bytes, default="1GB", metavar="SIZE", help="The most disk for waiting events."
@@ -123,17 +125,31 @@ def _run(
     dry_run: bool,
     stats: float,
     graph_address: str | None,
+    watch: bool,
     *,
     shows_queues: bool,
     on_start: Callable[[], None] | None = None,
     **settings: Any,
 ) -> None:
-    build = partial(build_router, color=sys.stderr.isatty() and not nocolor, **settings)
+    watched = settings["config"] if watch else ()
+    read_files = partial(load_blueprint, *map(settings.pop, ("config", "sources", "cycle", "pause")))
+
+    def build(**overrides: Any) -> Router:
+        return build_router(read_files(), color=sys.stderr.isatty() and not nocolor, **settings | overrides)
+
     if dry_run:
         build(very_verbose=True)
         sys.exit()
     table_interval = stats if stats > 0 else settings["frequency"] if shows_queues else None
-    report = run_until_done(build, table_interval, profiles=profile, on_start=on_start, graph_address=graph_address)
+    report = run_until_done(
+        build,
+        table_interval,
+        load=read_files,
+        watched=watched,
+        profiles=profile,
+        on_start=on_start,
+        graph_address=graph_address,
+    )
     sys.exit(0 if report.ok else _EXIT_FAULT)
 
 

@@ -4,17 +4,18 @@ import os
 import resource
 import signal
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from typing import Any
 
 import click
 import gevent
 
-from wishbone.actor.errors import WishboneError
 from wishbone.cli.profile import Profile
 from wishbone.cli.views import views_of
-from wishbone.config.components import forget_files
+from wishbone.cli.watching import Watcher
+from wishbone.config.blueprint import Blueprint
+from wishbone.router.reload import Reloader
 from wishbone.router.router import Report, Router
 
 # A read that is over sooner needs no progress bar.
@@ -26,61 +27,37 @@ def run_until_done(
     build: Callable[[], Router],
     table_interval: float | None = None,
     *,
+    load: Callable[[], Blueprint] | None = None,
+    watched: Sequence[str] = (),
     profiles: bool = False,
     on_start: Callable[[], None] | None = None,
     graph_address: str | None = None,
     more_on_page: Callable[[], dict[str, Any]] = dict,
 ) -> Report:
-    """With `on_start`, the router is in the background, and its last words go to the log."""
-    routers = _Succession(build)
+    """`load` reads the blueprint again, for a reload.
+
+    With `on_start`, the router is in the background, and its last words go to the log.
+    """
+    watcher = Watcher(watched)
+    router = build()
+    reloader = Reloader(router, load or (lambda: router.blueprint))
+    router.on_reload = reloader.reload
+    gevent.signal_handler(signal.SIGHUP, router.ask_to_reload)
     for number in signal.SIGINT, signal.SIGTERM:
-        gevent.signal_handler(number, routers.ask_to_stop)
+        gevent.signal_handler(number, router.ask_to_stop)
     # A listener needs a descriptor for each client, and the usual soft limit is low.
     with suppress(ValueError, OSError):
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _DESCRIPTORS)), hard))
-    with views_of(lambda: routers.current, graph_address, more_on_page):
-        for turn, router in enumerate(routers):
-            profile = Profile() if profiles else None
-            router.start()
-            router.log.info(f"Instance started in {'background' if on_start else 'foreground'} with pid {os.getpid()}")
-            if on_start and not turn:
-                on_start()
-            report = _wait(router, table_interval, profile, in_background=bool(on_start))
-            if report.fault:
-                break
-    return report
-
-
-class _Succession:
-    """A router, and after each reload the next."""
-
-    def __init__(self, build: Callable[[], Router]) -> None:
-        self._build = build
-        self.current = build()
-        self._next: Router | None = self.current
-        self._is_over = False
-
-    def __iter__(self) -> Iterator[Router]:
-        while self._next and not self._is_over:
-            self.current, self._next = self._next, None
-            self.current.on_reload = self._reload
-            yield self.current
-
-    def ask_to_stop(self) -> None:
-        if self._is_over or not self.current.stopping.is_set():
-            self.current.ask_to_stop()
-        self._is_over = True
-
-    def _reload(self) -> None:
-        forget_files()
-        try:
-            self._next = self._build()
-        except WishboneError as error:
-            self.current.log.error(f"Cannot reload, so the pipeline stays as it is: {error}")
-        else:
-            self.current.log.info("Reloading.")
-            self.current.stopping.set()
+    with views_of(lambda: router, graph_address, more_on_page), ExitStack() as watching:
+        profile = Profile() if profiles else None
+        router.start()
+        router.log.info(f"Instance started in {'background' if on_start else 'foreground'} with pid {os.getpid()}")
+        if watched:
+            watching.callback(gevent.spawn(watcher.run, lambda: reloader.code_files, router.ask_to_reload).kill)
+        if on_start:
+            on_start()
+        return _wait(router, table_interval, profile, in_background=bool(on_start))
 
 
 def _wait(router: Router, table_interval: float | None, profile: Profile | None, *, in_background: bool) -> Report:

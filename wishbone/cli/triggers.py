@@ -6,6 +6,7 @@ import sys
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 import click
@@ -55,14 +56,15 @@ def serve(
     if (stored := store.read()).workflows != workflows:
         store.replace(replace(stored, workflows=workflows))
 
+    read = partial(blueprint_of, store, workflows, watching)
+
     def build() -> Router:
-        blueprint = blueprint_of(store, workflows, watching)
-        return Router(blueprint, state_dir=store.folder.path, drain_timeout=drain_timeout, color=sys.stderr.isatty())
+        return Router(read(), state_dir=store.folder.path, drain_timeout=drain_timeout, color=sys.stderr.isatty())
 
     def for_page() -> dict[str, Any]:
         return {"triggers": store.read().triggers, "runs": store.recent_runs()}
 
-    sys.exit(0 if run_until_done(build, graph_address=graph_address, more_on_page=for_page).ok else 1)
+    sys.exit(0 if run_until_done(build, load=read, graph_address=graph_address, more_on_page=for_page).ok else 1)
 
 
 @triggers.command()

@@ -21,9 +21,14 @@ from wishbone.function.template import DEFAULT_FUNCTIONS
 from wishbone.module.process.function import Function
 from wishbone.protocol.base import Decoder, Encoder
 
+# Components by name and prefix.
+Found = dict[tuple[str, str], Any]
+
 
 class Builder:
-    def __init__(self, blueprint: Blueprint) -> None:
+    def __init__(self, blueprint: Blueprint, secrets: Secrets | None = None, found: Found | None = None) -> None:
+        # Given those of an earlier builder, it uses the same code, whatever the files hold by now.
+        self.found = found or {}
         self.problems = list(blueprint.problems)
         self.modules: dict[str, Module] = {}
         # Known even for modules with wrong arguments, so that their routes are checked too.
@@ -32,7 +37,7 @@ class Builder:
         self._root = blueprint.root
         self._folder = blueprint.folder
         self._module_functions: dict[str, ModuleFunction | None] = {}
-        self.secrets = Secrets()
+        self.secrets = secrets or Secrets()
         self.templates = Templates(self._template_functions(), self._folder)
 
     def build_modules(self, stage: Stage) -> None:
@@ -118,7 +123,8 @@ class Builder:
 
     def _find(self, name: Any, prefix: str, place: Place, base: type = object, *, or_function: bool = False) -> Any:
         try:
-            component = find(name, prefix, self._folder)
+            key = repr(name) if isinstance(name, str) else str(id(name)), prefix
+            component = self.found[key] = self.found[key] if key in self.found else find(name, prefix, self._folder)
         except ComponentError as error:
             self.problems.append(Problem(place, str(error)))
             return None

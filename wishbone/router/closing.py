@@ -9,7 +9,7 @@ from wishbone.actor.module import Module
 from wishbone.state.store import Store
 
 # How long a module gets for each last step, and the disk for its last writes.
-_GRACE = 5
+GRACE = 5
 
 
 def close(modules: list[Module], store: Store, on_fault: Callable[[str], None], *, forget: bool) -> int:
@@ -20,27 +20,27 @@ def close(modules: list[Module], store: Store, on_fault: Callable[[str], None], 
     for module in modules:
         for timer in module.timers:
             timer.cancel()
-    flushed = [_call_last(module, module.flush, on_fault) for module in modules]
+    flushed = [call_last(module, module.flush, on_fault) for module in modules]
     store.stop_taking_up()
-    trouble = store.sync(_GRACE)
+    trouble = store.sync(GRACE)
     journaled = sum(queue.save() for module in modules for queue in module.incoming_queues())
     # With that, receipts settle, so the positions and keyed state saved next are final.
-    trouble = trouble or store.sync(_GRACE)
+    trouble = trouble or store.sync(GRACE)
     for module in modules:
-        _call_last(module, module.stop, on_fault)
+        call_last(module, module.stop, on_fault)
         module.snapshots.close()
         module.log.close_window()
     if forget and all(flushed):
         store.forget_saved()
-    if trouble := trouble or store.sync(_GRACE):
+    if trouble := trouble or store.sync(GRACE):
         on_fault(trouble)
     store.close(has_run=any(module.actor.greenlets for module in modules))
     return 0 if trouble else journaled
 
 
-def _call_last(module: Module, step: Callable[[], object], on_fault: Callable[[str], None]) -> bool:
+def call_last(module: Module, step: Callable[[], object], on_fault: Callable[[str], None]) -> bool:
     try:
-        with gevent.Timeout(_GRACE, TimeoutError("it took too long")), module.actor.turn:
+        with gevent.Timeout(GRACE, TimeoutError("it took too long")), module.actor.turn:
             step()
     except Exception as error:
         on_fault(f"{module.name} cannot stop: {describe(error)}")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import closing, suppress
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import gevent
@@ -19,7 +20,6 @@ from wishbone.actor.module import Module
 from wishbone.actor.ports import Input
 from wishbone.actor.queue import Queue
 from wishbone.config.blueprint import Blueprint
-from wishbone.config.problems import ConfigError
 from wishbone.module.input.base import InputModule
 from wishbone.router.builder import Builder
 from wishbone.router.closing import close
@@ -27,8 +27,9 @@ from wishbone.router.drain import drain, flush
 from wishbone.router.graph import Graph
 from wishbone.router.logs import LogFormat, formatter
 from wishbone.router.metrics import Metrics
-from wishbone.router.system import system_modules, wire_system
-from wishbone.router.wiring import Wiring, check_port
+from wishbone.router.plan import Plan, plan_of
+from wishbone.router.system import system_modules
+from wishbone.router.wiring import check_port
 from wishbone.state.folder import default_folder
 from wishbone.state.store import DEFAULT_QUOTA, Store
 
@@ -79,10 +80,10 @@ class Router:
     ) -> None:
         builder = Builder(blueprint)
         loglevel = blueprint.loglevel if loglevel is None else loglevel
-        self.blueprint = blueprint
         self.log_format = log_format
         self.books = Books()
         self.stopping = Signal()
+        # It is called between two stretches of waiting for the end, so the run cannot end meanwhile.
         self.on_reload: Callable[[], None] = lambda: self.log.warning("Only the wishbone command can reload.")
         folder = state_dir or default_folder(blueprint.name, blueprint.root.file)
         self.store = Store(folder, blueprint.fingerprint(), journal_quota, failed_quota)
@@ -97,37 +98,35 @@ class Router:
             self.abort,
             self._log_directly,
             self._flush_downstream,
-            lambda: self.on_reload(),
+            self.ask_to_reload,
             self.stopping.is_set,
-            lambda: self.stopping.is_set() or all(run.dead for run in self._runs),
+            lambda: self.stopping.is_set() or (not self._is_reloading and all(run.dead for run in self.runs.values())),
             trace,
         )
-        builder.build_modules(self.stage)
-        system = system_modules(self.stage, loglevel, formatter(log_format, color), syslog)
-        self.modules = builder.modules | system
-        classes = builder.classes | {name: type(module) for name, module in system.items()}
-        wiring = Wiring(self.modules, classes, builder.problems)
-        wiring.wire(blueprint)
-        if builder.problems:
-            raise ConfigError(builder.problems)
-        wire_system(self.modules, wiring)
-        self.log = Log(system["_logs"], "_router")
-        self.routes = wiring.routes
-        self.inputs = [module for module in self.modules.values() if isinstance(module, InputModule)]
-        self._graph = Graph(list(self.modules.values()), wiring.routes)
+        self.make_system = partial(system_modules, loglevel=loglevel, style=formatter(log_format, color), syslog=syslog)
+        plan = plan_of(blueprint, builder, self.stage, self.make_system)
+        self.adopt(plan, Graph(list(plan.modules.values()), plan.routes))
+        self.log = Log(self.modules["_logs"], "_router")
         self.drain_timeout = drain_timeout
         self._frequency = frequency
         self._loglevel = loglevel
         self._from_start = from_start
         self._runs_inputs = run_inputs
-        self._started: list[Module] = []
+        self.started: list[Module] = []
         self._metrics: list[Metrics] = []
-        self._runs: list[gevent.Greenlet[[], None]] = []
+        self.runs: dict[Module, gevent.Greenlet[[], None]] = {}
+        self._wants_reload = Signal()
+        self._is_reloading = False
         self._feeds: dict[str, Queue] = {}
         self._has_started = False
         self._fault: str | None = None
-        self._deadline = Signal()
+        self.deadline = Signal()
         self._report: AsyncResult[Report] | None = None
+
+    def adopt(self, plan: Plan, graph: Graph) -> None:
+        self.plan, self._graph = plan, graph
+        self.blueprint, self.modules, self.routes = plan.blueprint, plan.modules, plan.routes
+        self.inputs = [module for module in self.modules.values() if isinstance(module, InputModule)]
 
     @property
     def order(self) -> list[Module]:
@@ -150,18 +149,26 @@ class Router:
         try:
             is_finite = self._runs_inputs and bool(self.inputs) and all(module.is_finite for module in self.inputs)
             self.store.open(self.modules, self.log, from_start=self._from_start, is_finite=is_finite)
-            for module in [*(one for one in reversed(self._graph.order) if one not in self.inputs), *self.inputs]:
-                self._start_module(module)
+            self.start_modules(self.order)
         except WishboneError:
             self._close(forget=False)
             raise
         finally:
             CURRENT_CLOCK.reset(outer)
         self._has_started = True
-        for module in self._started:
+
+    def start_modules(self, modules: list[Module]) -> None:
+        """Start modules, given in route order. None runs unless all can."""
+        inputs = [module for module in self.inputs if module in modules]
+        in_turn = [*(one for one in reversed(modules) if one not in inputs), *inputs]
+        for module in in_turn:
+            self._start_module(module)
+        for module in in_turn:
             module.actor.start()
-        self._metrics = [Metrics(module, self._frequency) for module in self._started if module.metrics_port.is_routed]
-        self._runs = [module.actor.spawn(module.run) for module in self.inputs if self._runs_inputs]
+        for metrics in self._metrics:
+            metrics.cancel()
+        self._metrics = [Metrics(module, self._frequency) for module in self.started if module.metrics_port.is_routed]
+        self.runs |= {module: module.actor.spawn(module.run) for module in inputs if self._runs_inputs}
 
     def _start_module(self, module: Module) -> None:
         try:
@@ -170,7 +177,7 @@ class Router:
                 module.start()
         except Exception as error:
             raise WishboneError(self.stage.secrets.hide(f"{module.name} cannot start: {describe(error)}")) from error
-        self._started.append(module)
+        self.started.append(module)
 
     def send(self, queue: str, *payloads: Any) -> None:
         """Put events, or new ones with this data, into a queue such as `sort.inbox`; wait while it is full."""
@@ -192,16 +199,20 @@ class Router:
         self.books.received += len(records)
         for batch in Batch.gather(records):
             self._feeds[queue].put(batch)
-        wait_for_any(self._feeds[queue].has_room, self._deadline)
+        wait_for_any(self._feeds[queue].has_room, self.deadline)
 
     def ask_to_stop(self) -> None:
         """Begin to stop; asked again, give up draining. It never waits, so a signal handler may call it."""
-        (self._deadline if self.stopping.is_set() else self.stopping).set()
+        (self.deadline if self.stopping.is_set() else self.stopping).set()
+
+    def ask_to_reload(self) -> None:
+        """Have `on_reload` called soon, and once more if it is under way. It never waits."""
+        self._wants_reload.set()
 
     def abort(self, fault: str) -> None:
         self._fault = self._fault or self.stage.secrets.hide(fault)
         self.stopping.set()
-        self._deadline.set()
+        self.deadline.set()
 
     def stop(self) -> Report:
         """Stop the inputs, and drain for at most `drain_timeout`."""
@@ -239,44 +250,63 @@ class Router:
 
     def _finish(self) -> Report:
         CURRENT_CLOCK.set(self.stage.clock)
-        emptying = gevent.spawn(self._empty)
-        wait_for_any(emptying, self.stopping)
+        while True:
+            emptying = gevent.spawn(self._empty)
+            wait_for_any(emptying, self.stopping, self._wants_reload)
+            if self.stopping.is_set() or not self._wants_reload.is_set():
+                break
+            emptying.kill()
+            self._reload()
         finished = not self.stopping.is_set()
         if not finished:
-            had_ended = bool(self._runs) and all(run.dead for run in self._runs)
+            had_ended = bool(self.runs) and all(run.dead for run in self.runs.values())
             self._drain_by_deadline(emptying)
             finished = had_ended and not self.books.waiting and not self._fault
         self.stopping.set()
-        self._deadline.set()
+        self.deadline.set()
         self._pass_on_last_logs()
         journaled = self._close(forget=finished and self._runs_inputs)
         return Report(self.books, finished, self._fault, journaled)
 
+    def _reload(self) -> None:
+        self._wants_reload.clear()
+        self._is_reloading = True
+        try:
+            self.on_reload()
+        except Exception as error:
+            self.abort(f"the reload broke off: {describe(error)}")
+        self._is_reloading = False
+
     def _empty(self) -> None:
-        gevent.joinall(self._runs)
-        if self._runs_inputs and any(module.is_serving for module in self._started):
+        gevent.joinall(list(self.runs.values()))
+        if self._runs_inputs and any(module.is_serving for module in self.started):
             drain(self._graph, self.books, self.store)
             self.stopping.wait()
         drain(self._graph, self.books, self.store)
 
     def _drain_by_deadline(self, emptying: "gevent.Greenlet[[], None]") -> None:
         self.log.info("Stopping: the inputs are closed, and the queues drain.")
-        gevent.killall(self._runs, block=False)
-        for module in self._started:
+        gevent.killall(list(self.runs.values()), block=False)
+        for module in self.started:
             module.actor.resume()
-        cancel = self.stage.clock.call_later(self.drain_timeout, self._deadline.set)
-        wait_for_any(emptying, self._deadline)
+        cancel = self.stage.clock.call_later(self.drain_timeout, self.deadline.set)
+        wait_for_any(emptying, self.deadline)
         cancel()
         emptying.kill()
 
     def _pass_on_last_logs(self) -> None:
         for metrics in self._metrics:
             metrics.cancel()
-        for log in self.log, *(module.log for module in self._started):
+        for log in self.log, *(module.log for module in self.started):
             log.close_window()
         with gevent.Timeout(_LOG_GRACE, False):
             flush(self._graph, self._graph.carrying_telemetry)
 
     def _close(self, *, forget: bool) -> int:
         self.log.is_routed = False
-        return close(self._started[::-1], self.store, self.abort, forget=forget)
+        started = [module for module in (*self.inputs[::-1], *self.order) if module in self.started]
+        # After a reload that could not be undone, events may wait for a module that never started.
+        for queue in (queue for one in self.order if one not in started for queue in one.incoming_queues()):
+            if self._has_started:
+                queue.save()
+        return close(list(dict.fromkeys(started)), self.store, self.abort, forget=forget)

@@ -3,7 +3,7 @@
 import os
 import sqlite3
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from sqlite3 import Connection
 from typing import Any
 
@@ -57,12 +57,7 @@ class Store:
         """Take up what earlier runs left, if there is anything and no other router has it."""
         self._log = log
         self._stage = next(iter(modules.values())).stage
-        self._ports = {
-            (module.name, port.name): port
-            for module in modules.values()
-            for port in module.ports.values()
-            if isinstance(port, Input)
-        }
+        self.follow(modules, self.fingerprint)
         self._writer = Writer(self._connect, log, self._stage.abort)
         self._journal = Journal(self._writer, self._quotas[0])
         self._keeper = Keeper(self._writer, self._quotas[1])
@@ -73,6 +68,32 @@ class Store:
             else:
                 # What the other router saved is not ours to use, even if it goes away.
                 self._refusal = self._claim()
+
+    def follow(self, modules: dict[str, Module], fingerprint: str) -> None:
+        """Serve these modules from now on."""
+        self.fingerprint = fingerprint
+        self._ports = {
+            (module.name, port.name): port
+            for module in modules.values()
+            for port in module.ports.values()
+            if isinstance(port, Input)
+        }
+
+    def read_saved(self, modules: Collection[str]) -> None:
+        """Have `load` give what these modules' predecessors saved in this run."""
+
+        def note(rows: list[Any]) -> None:
+            for module in modules:
+                self._saved[module] = {key: unpack(value) for owner, key, value in rows if owner == module}
+
+        def select(database: Connection) -> list[Any]:
+            statement = "SELECT module, key, value FROM saved WHERE module = ?"
+            return [row for module in modules for row in database.execute(statement, (module,))]
+
+        self.sync(_RECOVERY_WAIT)
+        if self.folder and self.folder.is_ours and self._writer.connection:
+            self._writer.submit(select, note)
+            self.sync(_RECOVERY_WAIT)
 
     # Claiming
 
@@ -179,7 +200,11 @@ class Store:
             queue.priority = min(queue.priority, Priority.RETURNING)
             queue.spool = self._recovery_spools[destination] = self._journal.spool(queue, is_recovery=True)
             port.queues.append(queue)
-        return self._recovery_spools[destination]
+        spool, port = self._recovery_spools[destination], self._ports[destination]
+        if spool.queue not in port.queues:
+            # A reload took it away when it was empty. Its spool stays, since that knows which rows were read.
+            spool.queue.attach(port, None)
+        return spool
 
     def _listen(self, bell: int) -> None:
         try:

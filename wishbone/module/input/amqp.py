@@ -74,6 +74,8 @@ class Amqp(InputModule):
     ack = Input("Events whose message is to be acknowledged.", steers=True)
     cancel = Input("Events whose message is to go back into the broker's queue.", steers=True)
 
+    reads_again = True
+
     def __init__(
         self,
         actor_config: ActorConfig,
@@ -197,6 +199,10 @@ class Amqp(InputModule):
 
     def _pass_on(self, session: _Session) -> None:
         """The prefetch bounds what is under way, so there is no need to wait for room, and heartbeats go on."""
+        if self.held_until:
+            context = copy_context()
+            self.held_until.rawlink(lambda _: context.run(self._pass_on, session))
+            return
         arrived, session.arrived = session.arrived, []
         messages = [(as_bytes(message.body), _note(session, message)) for message in arrived]
         tags = [note["delivery_tag"] for _, note in messages]

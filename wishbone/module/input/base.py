@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
+from gevent.event import Event as Signal
+
 from wishbone.actor.backoff import delay_before
 from wishbone.actor.batch import Batch
 from wishbone.actor.errors import ArgumentError, describe
@@ -26,6 +28,8 @@ class InputModule(DecodingModule):
 
     # Whether this is a job's input, which ends, rather than a service's.
     is_finite = False
+    # While a reload changes what lies downstream, new events wait for this.
+    held_until: Signal | None = None
 
     def run(self) -> None:
         raise NotImplementedError(f"{type(self).__name__} has no run method")
@@ -56,10 +60,18 @@ class InputModule(DecodingModule):
 
     def emit_batch(self, batch: Batch, rejects: Sequence[Reject] = (), *, source: str = "") -> None:
         """As `emit`, for events made already. It releases the first share of their receipt."""
-        self.receive(self.outbox, batch, rejects, source)
+        try:
+            self.wait_for_reload()
+        finally:
+            self.receive(self.outbox, batch, rejects, source)
         self.actor.wait_for_room()
         # Let the next modules work on this batch while it is in the cache.
         self.actor.give_way()
+
+    def wait_for_reload(self) -> None:
+        """Call it before `receive`, so that new events take the new routes."""
+        while self.held_until:
+            self.held_until.wait()
 
     def receive(self, port: Output, batch: Batch, rejects: Sequence[Reject] = (), source: str = "") -> None:
         """As `emit_batch`, to any queue and without waiting."""

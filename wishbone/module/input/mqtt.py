@@ -63,6 +63,9 @@ class Mqtt(InputModule):
         # Some brokers take no id of more than 23 characters.
         own_id = "wishbone" + blake2b(f"{self.stage.store.identity()} {self.name}".encode(), digest_size=7).hexdigest()
         self._client_id = self._client_id or own_id
+        self.follow_routes()
+
+    def follow_routes(self) -> None:
         for queue in self.outbox.queues:
             queue.journal_all()
 
@@ -109,6 +112,7 @@ class Mqtt(InputModule):
             self.log.info(f"Subscribed to {', '.join(self._topics)} at {self._session.address}.")
 
     def _pass_on(self) -> None:
+        self.wait_for_reload()
         arrived, self._arrived = self._arrived, []
         receipt = Receipt(self)
         receipt.when_settled(self._session.wake)

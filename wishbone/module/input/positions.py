@@ -30,6 +30,7 @@ class Positions:
 
     def __init__(self, module: Module, max_unsettled: int = MAX_UNSETTLED) -> None:
         self._module = module
+        module.reads_again = True
         self._max_unsettled = max_unsettled
         self._steps: deque[_Step] = deque()
         self._weight = 0

@@ -33,6 +33,8 @@ class Redis(InputModule):
     ```
     """
 
+    reads_again = True
+
     def __init__(
         self,
         actor_config: ActorConfig,

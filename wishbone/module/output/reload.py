@@ -3,7 +3,7 @@ from wishbone.module.output.base import OutputModule
 
 
 class Reload(OutputModule):
-    """At any event, have `wishbone start` read its files again, drain, and run what they now say.
+    """At any event, have `wishbone start` read its files again, as at SIGHUP.
 
     If they have a mistake, it is logged, and the old pipeline goes on.
 

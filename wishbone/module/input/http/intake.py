@@ -35,6 +35,9 @@ class Intake:
         for queue in self._port.queues:
             if not queue.has_room.is_set() and not self._module.clock.wait(queue.has_room, _WAIT_FOR_ROOM):
                 raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "the journal is full", retry_after=_RETRY_AFTER)
+        self._module.wait_for_reload()
+        if not self._port.queues:
+            raise Refusal(HTTPStatus.NOT_FOUND, "no queue is routed for this path any more")
         if not self._waiters:
             # That runs once the loop has seen to every socket that is ready.
             gevent.get_hub().loop.run_callback(copy_context().run, self._send)

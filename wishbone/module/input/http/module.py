@@ -119,9 +119,14 @@ class Http(InputModule):
 
     def start(self) -> None:
         self.stage.store.claim()
-        for path, port in self._routed_paths().items():
-            self._endpoints[path] = Endpoint(path, self._auth.get(path, self._auth.get("*")), Intake(self, port))
+        self.follow_routes()
         self._server.listen(*self._address, server_context(*self._certificate))
+
+    def follow_routes(self) -> None:
+        self._endpoints = {
+            path: Endpoint(path, self._auth.get(path, self._auth.get("*")), Intake(self, port))
+            for path, port in self._routed_paths().items()
+        }
 
     def run(self) -> None:
         self._server.start()
