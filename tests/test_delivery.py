@@ -123,10 +123,13 @@ def test_a_value_without_a_stored_form_waits_in_memory():
         assert output.data("_success") == [range(3), range(4)]
 
 
-def test_at_the_journal_quota_the_sender_waits_and_says_why(capfd):
+def test_at_the_journal_quota_the_sender_waits_and_says_why():
     clock = ManualClock()
-    with router_of({"in": numbers_file(200_000), "down": Flaky}, journal_quota=100_000, clock=clock) as router:
-        wait_until(lambda: clock.advance(5) or "the journal is at its quota of 100,000 bytes" in capfd.readouterr().err)
+    modules = {"in": numbers_file(200_000), "down": Flaky, "logs": Sink}
+    routes = ["in.outbox -> down.inbox", "in._logs -> logs.inbox"]
+    with router_of(modules, routes, journal_quota=100_000, clock=clock) as router:
+        said = "the journal is at its quota of 100,000 bytes"
+        wait_until(lambda: clock.advance(5) or said in str(router.modules["logs"].data))
         assert router.books.received < 200_000
         router.modules["down"].come_up()
         clock.advance(30)
