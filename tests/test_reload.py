@@ -1,4 +1,5 @@
 import http.client
+import json
 import os
 import re
 import signal
@@ -7,7 +8,9 @@ import threading
 from contextlib import closing
 from itertools import count
 
-from support import append, bootstrap, free_port, lines, module, wait_until, write
+import pytest
+
+from support import WISHBONE, Running, append, bootstrap, free_port, lines, module, unique_name, wait_until, write
 
 OUT = module("output.file", path="out.txt")
 
@@ -208,3 +211,54 @@ def test_sighup_reaches_a_router_in_the_background(cli):
             wait_until(lambda: "tick new" in lines("out.txt"))
         finally:
             cli.run("stop")
+
+
+@pytest.mark.parametrize(
+    ("server", "kind", "place"),
+    [("mosquitto", "mqtt", "topics"), ("rabbitmq", "amqp", "queue"), ("redis", "redis", "stream")],
+)
+def test_a_broker_input_is_held_and_loses_nothing(cli, request, server, kind, place):
+    broker, name = request.getfixturevalue(server), unique_name()
+    bootstrap({"in": module(f"input.{kind}", url=broker.url, **{place: name}), "tag": tagging(0), "out": OUT})
+    router = cli.background()
+    router.wait_for_log(f":{broker.port}.")
+    for turn in range(1, 6):
+        broker.publish(name, [f"{turn}-{number}" for number in range(500)])
+        tagging(turn)
+        reload(router)
+    broker.publish(name, ["last"])
+    wait_until(lambda: "last 5" in lines("out.txt"))
+    sent = [f"{turn}-{number}" for turn in range(1, 6) for number in range(500)]
+    assert (stop(router), [line.split()[0] for line in lines("out.txt")]) == (0, [*sent, "last"])
+
+
+def test_an_octopus_file_is_reloaded_under_a_tap(cli):
+    def save(value):
+        source = {"plugin": "source.static", "flow": "-> *", "name": "n", "value": value, "schedule": "* * * * * * *"}
+        write("bootstrap.yaml", json.dumps({"a": source, "log": {"plugin": "sink.log", "flow": "* ->"}}))
+
+    save("old")
+    router = cli.background("bootstrap.yaml", "-v")
+    with open("tapped", "w") as out:
+        command = [WISHBONE, "tap", "a_event.outbox", "--config", "bootstrap.yaml"]
+        cli.adopt(Running(command, "tap.err", stdout=out), wait=False).wait_for_log("Tapping")
+    save("new")
+    reload(router)
+    wait_until(lambda: any('"value":"new"' in line for line in lines("tapped")))
+    assert stop(router) == 0
+
+
+def test_a_stop_during_a_reload_loses_nothing(cli):
+    web = module("input.http", port=free_port())
+    bootstrap(
+        {"web": web, "out": module("output.command", command="cat >> out.txt; until [ -e go ]; do sleep 0.02; done")}
+    )
+    router = cli.background()
+    with closing(http.client.HTTPConnection("127.0.0.1", router.port)) as connection:
+        assert {post(connection, str(number)) for number in range(5)} == {200}
+    wait_until(lambda: lines("out.txt"))
+    bootstrap({"web": web, "out": OUT, "more": module("output.null")}, ["web.outbox -> out.inbox"])
+    router.send_signal(signal.SIGHUP)
+    router.terminate()
+    write("go", "")
+    assert (router.wait(60), lines("out.txt")) == (0, list("01234"))

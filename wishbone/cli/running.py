@@ -49,7 +49,7 @@ def run_until_done(
     with suppress(ValueError, OSError):
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _DESCRIPTORS)), hard))
-    with views_of(lambda: router, graph_address, more_on_page), ExitStack() as watching:
+    with views_of(router, graph_address, more_on_page), ExitStack() as watching:
         profile = Profile() if profiles else None
         router.start()
         router.log.info(f"Instance started in {'background' if on_start else 'foreground'} with pid {os.getpid()}")

@@ -9,19 +9,16 @@ from wishbone.router.router import Router
 
 
 @contextmanager
-def views_of(
-    current: Callable[[], Router], graph_address: str | None, more: Callable[[], dict[str, Any]]
-) -> Iterator[None]:
-    router = current()
+def views_of(router: Router, graph_address: str | None, more: Callable[[], dict[str, Any]]) -> Iterator[None]:
     with ExitStack() as views:
         if graph_address:
             from wishbone.live.web import Web
 
-            web = views.enter_context(closing(Web(graph_address, current, more)))
+            web = views.enter_context(closing(Web(graph_address, router, more)))
             router.log.info(f"The graph is at {web.url}")
         try:
             if router.store.folder:
-                views.enter_context(closing(Control(router.store.folder.path, current)))
+                views.enter_context(closing(Control(router.store.folder.path, router)))
         except OSError as error:
             router.log.warning(f"top and tap cannot attach: {error}")
         yield

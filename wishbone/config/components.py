@@ -5,6 +5,7 @@ import re
 import sys
 from functools import cache
 from importlib import metadata, util
+from pathlib import Path
 from traceback import extract_tb
 from types import ModuleType
 from typing import Any
@@ -87,13 +88,14 @@ def _import_file(path: str) -> ModuleType:
     if not os.path.isfile(path):
         raise ComponentError(f"there is no file {path}")
     specification = util.spec_from_file_location("wishbone_local" + re.sub(r"\W", "_", path[:-3]), path)
-    assert specification and specification.loader
+    assert specification
     code = sys.modules[specification.name] = util.module_from_spec(specification)
     # So that it can import its neighbours; last, so that none of them hides a library.
     if os.path.dirname(path) not in sys.path:
         sys.path.append(os.path.dirname(path))
     try:
-        specification.loader.exec_module(code)
+        # From the source, since a cached .pyc misses an edit within the same second.
+        exec(compile(Path(path).read_bytes(), path, "exec"), vars(code))
     except (Exception, SystemExit) as error:
         lines = [f", line {frame.lineno}" for frame in extract_tb(error.__traceback__) if frame.filename == path]
         raise ComponentError(f"cannot load {os.path.basename(path)}{''.join(lines[-1:])}: {_explain(error)}") from error

@@ -1,7 +1,7 @@
 """What a router answers to `top` and `tap`."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import gevent
@@ -16,16 +16,16 @@ from wishbone.router.router import Router
 _TAP_INTERVAL = 0.1
 
 
-def answers_to(request: dict[str, Any], current: Callable[[], Router]) -> Iterator[bytes]:
+def answers_to(request: dict[str, Any], router: Router) -> Iterator[bytes]:
     if "tap" in request:
-        yield from _tap(request["tap"], request["rate"], request["whole"], current)
+        yield from _tap(request["tap"], request["rate"], request["whole"], router)
         return
     while True:
-        yield json.dumps({"picture": msgspec.to_builtins(picture_of(current()))}).encode()
+        yield json.dumps({"picture": msgspec.to_builtins(picture_of(router))}).encode()
         gevent.sleep(request["interval"])
 
 
-def _tap(name: str, rate: int, whole: bool, current: Callable[[], Router]) -> Iterator[bytes]:
+def _tap(name: str, rate: int, whole: bool, router: Router) -> Iterator[bytes]:
     """The pipeline only slices a batch. A reader that is slow holds up this greenlet alone, and misses events."""
     samples: list[Batch] = []
     allowance, missed = float(rate), 0
@@ -37,14 +37,14 @@ def _tap(name: str, rate: int, whole: bool, current: Callable[[], Router]) -> It
         if count:
             samples.append(batch[:count])
 
-    ports = _ports_of(current())
+    ports = _ports_of(router)
     if name not in ports:
         yield json.dumps({"error": unknown("queue", name, ports)}).encode()
-    while port := _ports_of(current()).get(name):
-        router, module = current(), port.module
+    while port := _ports_of(router).get(name):
         port.observers.append(observe)
         try:
-            while current().modules.get(module.name) is module:
+            # A reload may replace the module.
+            while router.modules.get(port.module.name) is port.module:
                 events = [event.to_native() if whole else event.data for batch in samples for event in batch]
                 samples.clear()
                 lines = [router.stage.secrets.hide(_as_json(event)) for event in events]

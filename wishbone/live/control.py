@@ -5,7 +5,7 @@ import glob
 import json
 import os
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from hashlib import blake2b
 from typing import Any
@@ -31,8 +31,8 @@ def _stem(state_folder: str) -> str:
 
 
 class Control:
-    def __init__(self, state_folder: str, current: Callable[[], Router]) -> None:
-        self._current = current
+    def __init__(self, state_folder: str, router: Router) -> None:
+        self._router = router
         self._path = f"{_stem(state_folder)}-{os.getpid()}"
         for path in glob.glob(f"{_stem(state_folder)}-*"):
             with socket.socket(socket.AF_UNIX) as probe, suppress(FileNotFoundError):
@@ -62,7 +62,7 @@ class Control:
         from wishbone.live.answers import answers_to
 
         with client, client.makefile("rb") as reader, suppress(OSError, ValueError):
-            for answer in answers_to(json.loads(reader.readline(_LONGEST_REQUEST)), self._current):
+            for answer in answers_to(json.loads(reader.readline(_LONGEST_REQUEST)), self._router):
                 client.sendall(answer + b"\n")
 
 

@@ -31,10 +31,10 @@ Answer = tuple[str, str, bytes]
 
 
 class Web:
-    """`current` gives the router, which a reload may replace. `more` gives further parts of the page's state."""
+    """`more` gives further parts of the page's state."""
 
-    def __init__(self, address: str, current: Callable[[], Router], more: Callable[[], dict[str, Any]] = dict) -> None:
-        self._current, self._more = current, more
+    def __init__(self, address: str, router: Router, more: Callable[[], dict[str, Any]] = dict) -> None:
+        self._router, self._more = router, more
         self._layout: tuple[object, Layout] | None = None
         self._before: Picture | None = None
         try:
@@ -60,7 +60,7 @@ class Web:
         return [body]
 
     def _answer(self, request: dict[str, Any]) -> Answer:
-        path, router = request["PATH_INFO"], self._current()
+        path, router = request["PATH_INFO"], self._router
         if request["REQUEST_METHOD"] != "GET":
             return _plain("405 Method Not Allowed")
         # Another site can point its own name at loopback, and then read what a browser gets from it.
