@@ -197,7 +197,9 @@ def test_throughput(capfd):
     with Harness("output.throughput") as output:
         output.send(1, 2, 3)
         output.advance(1)
-        assert wait_until(lambda: capfd.readouterr().out) == "Events per second passing through: 3\n"
+        # Reading the capture while a thread writes to it can lose the line.
+        wait_until(lambda: os.fstat(1).st_size)
+        assert capfd.readouterr().out == "Events per second passing through: 3\n"
 
 
 @pytest.mark.parametrize(
