@@ -28,6 +28,11 @@ def is_template(value: object) -> bool:
     return isinstance(value, str) and ("{{" in value or "{%" in value)
 
 
+def is_one_value(text: str) -> bool:
+    """Say whether a text is a single `{{ }}`, with nothing around it."""
+    return text.count("{{") == 1 and text.startswith("{{") and text.endswith("}}")
+
+
 def verbatim(text: str) -> str:
     """Return a value that renders as this text."""
     return f"{{{{ {text!r} }}}}" if is_template(text) else text

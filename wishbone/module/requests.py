@@ -11,6 +11,7 @@ from wishbone.actor.config import ActorConfig
 from wishbone.actor.errors import ArgumentError, Retry, Undeliverable, WishboneError
 from wishbone.actor.module import Module
 from wishbone.actor.secrets import Secrets
+from wishbone.actor.template import is_one_value
 from wishbone.protocol.json import JsonEncoder
 from wishbone.transport.http_client import Client, Reply, origin_of, url_part
 
@@ -53,7 +54,7 @@ class RequestingModule(Module):
                 origin_of(re.sub(r"\{\{.*?\}\}|\{%.*?%\}", "1", url))
             except Undeliverable as error:
                 raise ArgumentError(str(error), "url") from None
-        is_whole_url = url.count("{{") == 1 and url.startswith("{{") and url.endswith("}}")
+        is_whole_url = is_one_value(url)
         self._token = token
         self._target_parts = (
             self.template(method, "method", as_text=True),

@@ -13,7 +13,7 @@ from wishbone.actor.arguments import Doc, PerEvent, Period, Port
 from wishbone.actor.config import ActorConfig
 from wishbone.actor.errors import ArgumentError, Retry, Undeliverable
 from wishbone.actor.event import Event
-from wishbone.actor.template import Template
+from wishbone.actor.template import Template, is_one_value
 from wishbone.module.output.base import OutputModule
 from wishbone.transport.tls import client_context
 
@@ -89,7 +89,7 @@ class Mail(OutputModule):
     def _address_templates(self, source: str | list[str], name: str) -> list[Template]:
         templates = []
         for text in [source] if isinstance(source, str) else source:
-            is_whole = text.count("{{") == 1 and text.startswith("{{") and text.endswith("}}")
+            is_whole = is_one_value(text)
             escape = _recipients if is_whole and name != "sender" else _address_part
             templates.append(self.template(text, name, as_text=True, escape=escape))
         return templates

@@ -5,6 +5,7 @@ from wishbone.actor.arguments import Doc, PerEvent, Period
 from wishbone.actor.batch import Batch, Column
 from wishbone.actor.config import ActorConfig
 from wishbone.actor.errors import Retry, Undeliverable
+from wishbone.actor.template import is_one_value
 from wishbone.module.output.base import OutputModule
 from wishbone.transport.mqtt import HungUp, Session
 
@@ -42,7 +43,7 @@ class Mqtt(OutputModule):
         **common: Any,
     ) -> None:
         super().__init__(actor_config, **common)
-        is_whole_topic = topic.count("{{") == 1 and topic.startswith("{{") and topic.endswith("}}")
+        is_whole_topic = is_one_value(topic)
         self._topic = self.template(topic, "topic", as_text=True, escape=None if is_whole_topic else _level)
         self._session = Session(url, ca_file, timeout, keepalive)
         self._qos, self._retains, self._client_id = qos, retain, client_id
