@@ -15,6 +15,10 @@ def wait_for_any(*signals_or_greenlets: Any) -> None:
     gevent.wait(signals_or_greenlets, count=1)
 
 
+# File times lag the clock by up to so many seconds.
+FILE_TIME_LAG = 0.01
+
+
 class Clock:
     def time(self) -> float:
         """Return epoch seconds."""

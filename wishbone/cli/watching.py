@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable
 
 import gevent
 
+from wishbone.actor.clock import FILE_TIME_LAG
+
 _LOOK_EVERY = 0.25
-# File times lag the clock by up to a tick.
-_TICK_NS = 10_000_000
+_LAG_NS = round(FILE_TIME_LAG * 1e9)
 
 _Stamp = tuple[int, ...] | None
 
@@ -25,7 +26,7 @@ class Watcher:
         while True:
             now = {path: _stamp(path) for path in {*self._known, *more_paths()}}
             # A file that the last load first named may have been saved again since.
-            older = {path: one if one and one[-1] < self._read_at - _TICK_NS else None for path, one in now.items()}
+            older = {path: one if one and one[-1] < self._read_at - _LAG_NS else None for path, one in now.items()}
             self._known = older | self._known
             # Only once they are steady, since half a file may be a valid one.
             if now == last != self._known:

@@ -8,10 +8,8 @@ from contextlib import suppress
 from hashlib import blake2b
 from pathlib import Path
 
+from wishbone.actor.clock import FILE_TIME_LAG
 from wishbone.actor.errors import WishboneError
-
-# File times lag the clock by up to a tick.
-_TICK = 0.01
 
 
 def default_folder(name: str | None, bootstrap_path: str) -> str | None:
@@ -60,7 +58,7 @@ class Folder:
         crashed_since = float(holder[2]) if holder else None
         # A full disk must not keep a router from starting.
         with suppress(OSError):
-            os.pwrite(descriptor, b"%d %f\n" % (os.getpid(), crashed_since or time.time() - _TICK), 0)
+            os.pwrite(descriptor, b"%d %f\n" % (os.getpid(), crashed_since or time.time() - FILE_TIME_LAG), 0)
         return crashed_since
 
     def unlock(self, *, is_clean: bool) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 import gevent
 from gevent import subprocess
 
+from wishbone.actor.clock import FILE_TIME_LAG
 from wishbone.actor.config import ActorConfig
 from wishbone.actor.errors import Retry, WishboneError, describe
 from wishbone.actor.event import Event
@@ -25,8 +26,6 @@ from wishbone.triggers.backups import Backups
 from wishbone.triggers.workflows import workflows_in
 
 _LINES_OF_SUMMARY = 5
-# File times lag the clock by up to a tick.
-_TICK = 0.01
 
 
 def blueprint_of(store: TriggerStore, workflows: str, watching: dict[str, Any]) -> Blueprint:
@@ -74,7 +73,7 @@ class Job:
             for one in self.triggers.values()
             if (one.location, one.replace_source and one.source) == (like.location, like.replace_source and like.source)
             and re.fullmatch(one.pattern, os.path.basename(path))
-            and changed >= one.since - _TICK
+            and changed >= one.since - FILE_TIME_LAG
         )
         return sorted(found, key=lambda one: one.since)
 
