@@ -26,16 +26,20 @@ def close(modules: list[Module], store: Store, on_fault: Callable[[str], None], 
     journaled = sum(queue.save() for module in modules for queue in module.incoming_queues())
     # With that, receipts settle, so the positions and keyed state saved next are final.
     trouble = trouble or store.sync(GRACE)
-    for module in modules:
-        call_last(module, module.stop, on_fault)
-        module.snapshots.close()
-        module.log.close_window()
+    stop_halted(modules, on_fault)
     if forget and all(flushed):
         store.forget_saved()
     if trouble := trouble or store.sync(GRACE):
         on_fault(trouble)
     store.close(has_run=any(module.actor.greenlets for module in modules))
     return 0 if trouble else journaled
+
+
+def stop_halted(modules: list[Module], on_fault: Callable[[str], None]) -> None:
+    for module in modules:
+        call_last(module, module.stop, on_fault)
+        module.snapshots.close()
+        module.log.close_window()
 
 
 def call_last(module: Module, step: Callable[[], object], on_fault: Callable[[str], None]) -> bool:

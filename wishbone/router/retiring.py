@@ -8,7 +8,7 @@ from gevent.event import Event as Signal
 from wishbone.actor.errors import Undeliverable
 from wishbone.actor.module import Module
 from wishbone.actor.queue import Queue
-from wishbone.router.closing import GRACE, call_last
+from wishbone.router.closing import GRACE, call_last, stop_halted
 from wishbone.state.store import Store
 
 # How long inputs are held for a backlog that can as well be worked off after the reload.
@@ -56,10 +56,7 @@ class Retirement:
         for queue in unsettled:
             queue.secure()
         self._store.sync(GRACE)
-        for module in modules:
-            call_last(module, module.stop, self._on_fault)
-            module.snapshots.close()
-            module.log.close_window()
+        stop_halted(modules, self._on_fault)
 
     def close(self) -> None:
         gevent.killall([self._deadline, self._patience], block=False)
