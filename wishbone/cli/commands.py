@@ -17,11 +17,11 @@ from wishbone.cli.live import tap, top
 from wishbone.cli.options import config_option, graph_options, interval, state_dir_option
 from wishbone.cli.running import run_until_done
 from wishbone.cli.triggers import triggers
+from wishbone.cli.watching import Watcher
 from wishbone.config.components import ComponentError
 from wishbone.config.document import Document
-from wishbone.config.formats import load, read
+from wishbone.config.formats import from_draft, read
 from wishbone.config.problems import ConfigError
-from wishbone.router.router import Router
 
 _EXIT_FAULT, _EXIT_USAGE = 1, 2
 
@@ -131,21 +131,19 @@ def _run(
     on_start: Callable[[], None] | None = None,
     **settings: Any,
 ) -> None:
-    watched = settings["config"] if watch else ()
+    # Before the files are read, so that no later save is missed.
+    watcher = Watcher(settings["config"]) if watch else None
     read_files = partial(load_blueprint, *map(settings.pop, ("config", "sources", "cycle", "pause")))
-
-    def build(**overrides: Any) -> Router:
-        return build_router(read_files(), color=sys.stderr.isatty() and not nocolor, **settings | overrides)
-
+    settings["very_verbose"] |= dry_run
+    router = build_router(read_files(), color=sys.stderr.isatty() and not nocolor, **settings)
     if dry_run:
-        build(very_verbose=True)
         sys.exit()
     table_interval = stats if stats > 0 else settings["frequency"] if shows_queues else None
     report = run_until_done(
-        build,
+        router,
         table_interval,
         load=read_files,
-        watched=watched,
+        watcher=watcher,
         profiles=profile,
         on_start=on_start,
         graph_address=graph_address,
@@ -208,7 +206,7 @@ def convert(files: tuple[str, ...]) -> None:
     draft = read(list(files))
     if isinstance(draft, Document):
         raise click.UsageError(f"{files[0]} is neither a Flows recipe nor an Octopus file.")
-    checked(load(*files))
+    checked(from_draft(draft))
     click.echo(dump(draft.document(), " and ".join(map(os.path.basename, files))), nl=False)
 
 

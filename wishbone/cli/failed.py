@@ -125,7 +125,7 @@ def replay(as_json: bool, to: str | None, run: bool, **selector: Any) -> None:
     click.echo(_json({"replayed": count, "running": is_running}) if as_json else f"Put back {count:,} event(s).{when}")
     if run and not is_running:
         router = Router(kept.blueprint, state_dir=kept.folder.path, run_inputs=False, color=sys.stderr.isatty())
-        sys.exit(0 if run_until_done(lambda: router).ok else 1)
+        sys.exit(0 if run_until_done(router).ok else 1)
 
 
 @failed.command()

@@ -4,7 +4,7 @@ import os
 import resource
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Any
 
@@ -24,11 +24,11 @@ _DESCRIPTORS = 10_000
 
 
 def run_until_done(
-    build: Callable[[], Router],
+    router: Router,
     table_interval: float | None = None,
     *,
     load: Callable[[], Blueprint] | None = None,
-    watched: Sequence[str] = (),
+    watcher: Watcher | None = None,
     profiles: bool = False,
     on_start: Callable[[], None] | None = None,
     graph_address: str | None = None,
@@ -38,8 +38,6 @@ def run_until_done(
 
     With `on_start`, the router is in the background, and its last words go to the log.
     """
-    watcher = Watcher(watched)
-    router = build()
     reloader = Reloader(router, load or (lambda: router.blueprint))
     router.on_reload = reloader.reload
     gevent.signal_handler(signal.SIGHUP, router.ask_to_reload)
@@ -53,7 +51,7 @@ def run_until_done(
         profile = Profile() if profiles else None
         router.start()
         router.log.info(f"Instance started in {'background' if on_start else 'foreground'} with pid {os.getpid()}")
-        if watched:
+        if watcher:
             watching.callback(gevent.spawn(watcher.run, lambda: reloader.code_files, router.ask_to_reload).kill)
         if on_start:
             on_start()

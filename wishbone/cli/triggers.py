@@ -57,14 +57,12 @@ def serve(
         store.replace(replace(stored, workflows=workflows))
 
     read = partial(blueprint_of, store, workflows, watching)
-
-    def build() -> Router:
-        return Router(read(), state_dir=store.folder.path, drain_timeout=drain_timeout, color=sys.stderr.isatty())
+    router = Router(read(), state_dir=store.folder.path, drain_timeout=drain_timeout, color=sys.stderr.isatty())
 
     def for_page() -> dict[str, Any]:
         return {"triggers": store.read().triggers, "runs": store.recent_runs()}
 
-    sys.exit(0 if run_until_done(build, load=read, graph_address=graph_address, more_on_page=for_page).ok else 1)
+    sys.exit(0 if run_until_done(router, load=read, graph_address=graph_address, more_on_page=for_page).ok else 1)
 
 
 @triggers.command()

@@ -26,10 +26,12 @@ def load(*paths: str | os.PathLike[str], pacing: Pacing | None = None) -> Bluepr
     Raise ConfigError only if nothing can be made of them; the router reports the rest.
     """
     source = read([os.fspath(path) for path in paths], pacing)
-    if isinstance(source, Document):
-        return from_document(source)
-    blueprint = from_document(Document(source.document(), source.root, source.problems))
-    blueprint.outline, blueprint.loglevel = source.outline, source.loglevel
+    return from_document(source) if isinstance(source, Document) else from_draft(source)
+
+
+def from_draft(draft: "Draft") -> Blueprint:
+    blueprint = from_document(Document(draft.document(), draft.root, draft.problems))
+    blueprint.outline, blueprint.loglevel = draft.outline, draft.loglevel
     return blueprint
 
 
