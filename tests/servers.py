@@ -168,8 +168,9 @@ class Mosquitto(Server):
 
 
 class RabbitMq(Server):
-    def __init__(self):
+    def __init__(self, largest_message=LARGEST_MESSAGE):
         super().__init__()
+        self._largest_message = largest_message
         self.url = f"amqp://guest:guest@127.0.0.1:{self.port}/"
         self._erlang = {"ERL_EPMD_PORT": str(free_port()), "ERL_EPMD_ADDRESS": "127.0.0.1"}
         self._port_mapper = None
@@ -179,7 +180,7 @@ class RabbitMq(Server):
         # Left to itself, Erlang would start one that outlives us.
         self._port_mapper = self._port_mapper or self.spawn([program("epmd", "rabbitmq-server")], **self._erlang)
         (self.folder / "plugins").write_text("[].")
-        (self.folder / "settings.conf").write_text(f"max_message_size = {LARGEST_MESSAGE}\n")
+        (self.folder / "settings.conf").write_text(f"max_message_size = {self._largest_message}\n")
         settings = {
             "NODENAME": f"test{self.port}@localhost",
             "NODE_IP_ADDRESS": "127.0.0.1",

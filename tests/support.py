@@ -73,9 +73,9 @@ def bootstrap(modules, routes=None, path="bootstrap.yaml", **sections):
     return write(path, json.dumps({"modules": modules, "routingtable": routes, **sections}, indent=1))
 
 
-def router_of(modules, routes=None, **settings):
+def router_of(modules, routes=None, name=None, **settings):
     """Build a router from classes, functions, names, or entries as in a bootstrap file."""
-    blueprint = Blueprint()
+    blueprint = Blueprint(name)
     for name, entry in modules.items():
         blueprint.add(name, **(entry if isinstance(entry, dict) else {"module": entry}))
     for route in [f"{left}.outbox -> {right}.inbox" for left, right in pairwise(modules)] if routes is None else routes:
@@ -189,7 +189,8 @@ class Cli:
         printed = self.run("failed", *arguments, "--config", "bootstrap.yaml", "--json").stdout
         return [json.loads(line) for line in printed.splitlines()]
 
-    def background(self, config="bootstrap.yaml", *arguments, command="start", wait=True, **options):
+    def background(self, config="bootstrap.yaml", *arguments, command="start", wait=True, variables={}, **options):
+        options = {"env": os.environ | {name: str(value) for name, value in variables.items()}} | options
         log_path = f"router-{len(self._running)}.err"
         router = Running([WISHBONE, command, "--config", config, *map(str, arguments)], log_path, **options)
         return self.adopt(router, wait=wait)

@@ -102,7 +102,7 @@ def test_list_and_show(cli):
     assert "| `conditions.*.window` | duration |" in manual
     assert "| `dropped` | out |" in manual
     assert cli.run("show", "--docs", "wishbone.module.flow.count").stdout == manual
-    assert "class Count(Module)" in cli.run("show", "--code", "flow.count").stdout
+    assert "class Count(StatefulModule)" in cli.run("show", "--code", "flow.count").stdout
     assert "did you mean 'flow.count'" in cli.run("show", "flow.cont", status=2).stderr
 
 

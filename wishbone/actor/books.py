@@ -9,31 +9,39 @@ from gevent.event import Event as Signal
 from wishbone.actor.receipt import Receipt
 
 
-class Books:
-    """A router's totals: received + created = delivered + dropped + failed + waiting.
+class Totals:
+    """received + created = delivered + dropped + failed + waiting.
 
     `created` counts copies and events that modules made. Logs and metrics are left out.
     """
 
-    def __init__(self) -> None:
-        self.received = 0
-        self.created = 0
-        self.delivered = 0
-        self.dropped: Counter[str] = Counter()
-        self.failed = 0
-        self.failed_at: Counter[str] = Counter()
-        # The last of each batch that had any: the time, queue, error and data.
-        self.recent_failures: deque[tuple[float, str, str, Any]] = deque(maxlen=10)
-        self.waiting = 0
+    def __init__(self, *parts: "Totals") -> None:
+        """Start with the sum of other totals."""
+        self.received: int = sum(part.received for part in parts)
+        self.created: int = sum(part.created for part in parts)
+        self.delivered: int = sum(part.delivered for part in parts)
+        self.dropped: Counter[str] = sum((part.dropped for part in parts), Counter())
+        self.failed: int = sum(part.failed for part in parts)
+        self.waiting: int = sum(part.waiting for part in parts)
         # Requests that were turned away, by reason. Their events were never received.
-        self.refused: Counter[str] = Counter()
-        self.nothing_waits = Signal()
+        self.refused: Counter[str] = sum((part.refused for part in parts), Counter())
 
     def __str__(self) -> str:
         return (
             f"received {self.received:,}, created {self.created:,}, delivered {self.delivered:,}, "
             f"dropped {_itemized(self.dropped)}, failed {self.failed:,}, waiting {self.waiting:,}"
         ) + (f"; requests refused {_itemized(self.refused)}" if self.refused else "")
+
+
+class Books(Totals):
+    """A running router's totals."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.failed_at: Counter[str] = Counter()
+        # The last of each batch that had any: the time, queue, error and data.
+        self.recent_failures: deque[tuple[float, str, str, Any]] = deque(maxlen=10)
+        self.nothing_waits = Signal()
 
 
 def _itemized(counts: Counter[str]) -> str:

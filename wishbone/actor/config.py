@@ -8,6 +8,7 @@ from msgspec import Struct
 from wishbone.actor.batch import Batch
 from wishbone.actor.books import Books
 from wishbone.actor.clock import Clock
+from wishbone.actor.instance import Instance
 from wishbone.actor.secrets import Secrets
 from wishbone.actor.store import Store
 from wishbone.actor.template import Templates
@@ -36,6 +37,9 @@ class Stage(Struct, eq=False):
     is_ending: Callable[[], bool]
     # Whether each module logs each event that it takes.
     traces: bool
+    # What the names in a broker begin with, the same on each host.
+    pipeline: str
+    instance: Instance
 
 
 class ActorConfig(Struct, frozen=True, eq=False):
@@ -51,3 +55,5 @@ class ActorConfig(Struct, frozen=True, eq=False):
     keep_failed: bool = True
     # Where the bootstrap file is; code and rule files are relative to it.
     folder: str = "."
+    # Gives a module the memory that its `state` names, if that is a shared one.
+    make_memory: Callable[[Any], Any] | None = None

@@ -1,5 +1,6 @@
 """State that a module keeps per key, across restarts."""
 
+import math
 from collections import OrderedDict
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -12,6 +13,7 @@ Key = str | int | bytes
 V = TypeVar("V")
 
 MAX_KEYS = 100_000
+EVICTED = "Evicted the stalest key; raise max_keys to keep more."
 
 
 class Keyed(Generic[V]):
@@ -22,50 +24,52 @@ class Keyed(Generic[V]):
 
     def __init__(self, module: "Module", name: str, max_keys: int) -> None:
         self._module = module
+        self.name = name
+        self.expired_until = -math.inf
         self._saved_as, self._freed_as = f"keyed:{name}", f"freed:{name}"
-        self._max_keys = max_keys
-        self._entries: OrderedDict[Key, tuple[float, V]] = OrderedDict()
+        self.max_keys = max_keys
+        self.entries: OrderedDict[Key, tuple[float, V]] = OrderedDict()
         self._has_changed = False
         self._snapshot: dict[Key, tuple[float, V]] | None = None
         self._keys_on_disk: set[Key] = set()
         self._freed: list[Key] = []
 
     def __len__(self) -> int:
-        return len(self._entries)
+        return len(self.entries)
 
     def __contains__(self, key: Key) -> bool:
-        return key in self._entries
+        return key in self.entries
 
     def get(self, key: Key) -> V | None:
-        entry = self._entries.get(key)
+        entry = self.entries.get(key)
         return None if entry is None else entry[1]
 
     def set(self, key: Key, value: V, time: float) -> None:
-        entries = self._entries
+        entries = self.entries
         entries[key] = time, value
         entries.move_to_end(key)
         self._has_changed = True
-        if len(entries) > self._max_keys:
+        if len(entries) > self.max_keys:
             entries.popitem(last=False)
-            self._module.log.warning("Evicted the stalest key; raise max_keys to keep more.")
+            self._module.log.warning(EVICTED)
 
     def add(self, key: Key, value: V, time: float) -> bool:
         """Set a key unless it is there, and return whether it was new."""
-        if key in self._entries:
+        if key in self.entries:
             return False
         self.set(key, value, time)
         return True
 
     def change(self, key: Key, value: V) -> None:
         """Give a key a new value, and keep its time."""
-        self._entries[key] = self._entries[key][0], value
+        self.entries[key] = self.entries[key][0], value
         self._has_changed = True
 
     def items(self) -> list[tuple[Key, V]]:
-        return [(key, value) for key, (_, value) in self._entries.items()]
+        return [(key, value) for key, (_, value) in self.entries.items()]
 
     def remove(self, key: Key) -> None:
-        self._has_changed |= self._entries.pop(key, None) is not None
+        self._has_changed |= self.entries.pop(key, None) is not None
 
     def free(self, key: Key) -> None:
         """Remove a key for good: the event in hand settles only once the disk has forgotten it too."""
@@ -78,19 +82,22 @@ class Keyed(Generic[V]):
             self._module.stage.store.save(self._module.name, self._freed_as, self._freed, ORIGIN.get().receipt)
 
     def oldest_time(self) -> float | None:
-        return next(iter(self._entries.values()))[0] if self._entries else None
+        return next(iter(self.entries.values()))[0] if self.entries else None
 
     def pop_until(self, time: float) -> list[tuple[Key, V]]:
         """Remove and return the entries set at or before a time."""
-        popped = []
+        popped, self.expired_until = [], time
         while (oldest := self.oldest_time()) is not None and oldest <= time:
-            key, (_, value) = self._entries.popitem(last=False)
+            key, (_, value) = self.entries.popitem(last=False)
             popped.append((key, value))
             self._has_changed = True
         return popped
 
     def set_all_times(self, time: float) -> None:
-        self._entries = OrderedDict((key, (time, value)) for key, (_, value) in self._entries.items())
+        self.entries = OrderedDict((key, (time, value)) for key, (_, value) in self.entries.items())
+
+    def replace(self, entries: dict[Key, tuple[float, V]]) -> None:
+        self.entries = OrderedDict(sorted(entries.items(), key=lambda item: item[1][0]))
 
     # For Snapshots
 
@@ -101,12 +108,12 @@ class Keyed(Generic[V]):
         entries = [
             (key, (time, value)) for key, time, value in zip(keys, times, values, strict=True) if key not in freed
         ]
-        self._entries = OrderedDict(entries[-self._max_keys :])
+        self.entries = OrderedDict(entries[-self.max_keys :])
         self._keys_on_disk = set(keys) - freed
 
     def take_snapshot(self) -> None:
         if self._has_changed:
-            self._snapshot, self._has_changed = dict(self._entries.items()), False
+            self._snapshot, self._has_changed = dict(self.entries.items()), False
 
     def save_snapshot(self) -> None:
         snapshot, self._snapshot = self._snapshot, None

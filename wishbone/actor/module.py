@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import partial
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar
 
 from wishbone.actor.actor import Actor
 from wishbone.actor.batch import Batch, Column
@@ -51,6 +51,8 @@ class Module:
     may_lose: ClassVar[str] = ""
     # Whether it is an input whose source gives again the events that have not settled.
     reads_again = False
+    # Which events must come to the same replica of it. `keyed` state implies all.
+    needs_to_see: Literal["all", "whole sources"] | None = None
     # How many batches may be in its hands at once.
     streams = 1
     # If set, `consume_batch` gets as many events as are waiting, up to this number.

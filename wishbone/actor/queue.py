@@ -89,6 +89,10 @@ class Queue:
         return self.length > self.capacity + LOOP_CAP
 
     @property
+    def first_length(self) -> int:
+        return len(self._batches[0]) if self._batches else 0
+
+    @property
     def on_disk(self) -> int:
         return self.spool.length if self.spool else 0
 

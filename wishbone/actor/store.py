@@ -55,6 +55,9 @@ class Store(Protocol):
     def identity(self) -> str:
         """Claim the store, and return a name for it that brokers can know this router by."""
 
+    def identity_or_random(self) -> str:
+        """As `identity`, for a router that can do without the store."""
+
     def spool(self, queue: "Queue") -> Spool | None:
         """Return a spool, unless the store cannot be claimed."""
 

@@ -21,7 +21,7 @@ class Missing(Enum):
 MISSING: Final = Missing.MISSING
 ATOMS: Final = frozenset({str, int, float, bool, type(None), bytes, Missing})
 
-_LONGEST_KEY = 128
+LONGEST_KEY = 128
 
 
 class Finite(list[Any]):
@@ -53,7 +53,7 @@ def copy_value(value: Any) -> Any:
 def as_key(value: Any) -> str | int | bytes:
     """Give a small hashable stand-in, equal for equal values."""
     kind = type(value)
-    if kind is int or (kind is str and len(value) <= _LONGEST_KEY):
+    if kind is int or (kind is str and len(value) <= LONGEST_KEY):
         return value  # type: ignore[no-any-return]
     if kind is float and value.is_integer():
         return int(value)

@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import click
@@ -11,13 +10,11 @@ import click
 from wishbone.actor.arguments import to_bytes, to_seconds
 from wishbone.actor.errors import WishboneError
 from wishbone.cli.authoring import check, graph, new, print_schema, test, trace
-from wishbone.cli.building import build_router, load_blueprint
 from wishbone.cli.failed import failed
+from wishbone.cli.launch import launch
 from wishbone.cli.live import tap, top
-from wishbone.cli.options import config_option, graph_options, interval, state_dir_option
-from wishbone.cli.running import run_until_done
+from wishbone.cli.options import config_option, graph_options, interval, only_option, state_dir_option
 from wishbone.cli.triggers import triggers
-from wishbone.cli.watching import Watcher
 from wishbone.config.components import ComponentError
 from wishbone.config.document import Document
 from wishbone.config.formats import from_draft, read
@@ -47,6 +44,8 @@ _version_option = click.version_option(None, "-V", "--version", "--VERSION", pac
 
 _RUN_OPTIONS = (
     config_option,
+    only_option,
+    click.option("--instances", type=click.IntRange(1, 256), default=1, help="How many processes share the work."),
     click.option("--queue-size", type=click.IntRange(1), default=1000, help="How many events a queue holds."),
     click.option(
         "--drain-timeout", type=to_seconds, default="30", metavar="DURATION", help="How long to drain after a signal."
@@ -119,38 +118,6 @@ def _run_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def _run(
-    nocolor: bool,
-    profile: bool,
-    dry_run: bool,
-    stats: float,
-    graph_address: str | None,
-    watch: bool,
-    *,
-    shows_queues: bool,
-    on_start: Callable[[], None] | None = None,
-    **settings: Any,
-) -> None:
-    # Before the files are read, so that no later save is missed.
-    watcher = Watcher(settings["config"]) if watch else None
-    read_files = partial(load_blueprint, *map(settings.pop, ("config", "sources", "cycle", "pause")))
-    settings["very_verbose"] |= dry_run
-    router = build_router(read_files(), color=sys.stderr.isatty() and not nocolor, **settings)
-    if dry_run:
-        sys.exit()
-    table_interval = stats if stats > 0 else settings["frequency"] if shows_queues else None
-    report = run_until_done(
-        router,
-        table_interval,
-        load=read_files,
-        watcher=watcher,
-        profiles=profile,
-        on_start=on_start,
-        graph_address=graph_address,
-    )
-    sys.exit(0 if report.ok else _EXIT_FAULT)
-
-
 @click.group(cls=_Commands, context_settings={"show_default": True, "help_option_names": ["-h", "--help"]})
 @_version_option
 def cli() -> None:
@@ -168,16 +135,7 @@ for _command in check, failed, graph, new, print_schema, tap, test, top, trace, 
 @click.option("--syslog", metavar="ADDRESS", help="Log to this syslog: `host:port`, or the path of a socket.")
 def start(fork: bool, pid: str, syslog: str | None, **options: Any) -> None:
     """Run a pipeline until its inputs end or it is stopped."""
-    if not fork:
-        _run(shows_queues=False, syslog=syslog, **options)
-    from wishbone.cli.daemon import Daemon
-
-    daemon = Daemon(pid)
-    daemon.fork()
-    try:
-        _run(shows_queues=False, on_start=daemon.detach, syslog=syslog or "", **options)
-    finally:
-        daemon.remove_pid_file()
+    launch(shows_queues=False, pid_file=pid if fork else None, syslog=syslog or ("" if fork else None), **options)
 
 
 @cli.command()
@@ -193,7 +151,7 @@ def stop(pid: str) -> None:
 @_run_options
 def debug(**options: Any) -> None:
     """Run a pipeline, and show a table of its queues."""
-    _run(shows_queues=True, **options)
+    launch(shows_queues=True, **options)
 
 
 @cli.command()

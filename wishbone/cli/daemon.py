@@ -44,17 +44,21 @@ class Daemon:
         os.write(self._file, b"%d\n" % os.getpid())
 
     def detach(self) -> None:
-        """Let go of the terminal and of pipes; a file that we were redirected to stays."""
-        nowhere = os.open(os.devnull, os.O_RDWR)
-        for descriptor in 0, 1, 2:
-            if not stat.S_ISREG(os.fstat(descriptor).st_mode):
-                os.dup2(nowhere, descriptor)
+        leave_terminal()
         os.write(self._told, _READY)
         os.close(self._told)
 
     def remove_pid_file(self) -> None:
         with suppress(OSError):
             os.remove(self._path)
+
+
+def leave_terminal() -> None:
+    """Let go of the terminal and of pipes; a file that we were redirected to stays."""
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for descriptor in 0, 1, 2:
+        if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+            os.dup2(nowhere, descriptor)
 
 
 def stop(path: str) -> None:

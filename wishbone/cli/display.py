@@ -10,9 +10,8 @@ from rich.progress import BarColumn, DownloadColumn, Progress, TaskID, TextColum
 from rich.table import Table
 from rich.text import Text
 
-from wishbone.actor.ports import Port
-from wishbone.router.metrics import counts_of
-from wishbone.router.router import Router
+from wishbone.live.subject import Subject
+from wishbone.live.tables import Tables
 
 _REFRESH = 0.25
 # Off a terminal, wide enough that no name is cut.
@@ -22,8 +21,8 @@ _FILE_WIDTH = 200
 class Display:
     """Live on a terminal; otherwise printed at intervals. Without an interval it has no table."""
 
-    def __init__(self, router: Router, table_interval: float | None) -> None:
-        self._router = router
+    def __init__(self, subject: Subject, table_interval: float | None) -> None:
+        self._subject = subject
         self._table_interval = table_interval
         self._console = Console(stderr=True, width=None if sys.stderr.isatty() else _FILE_WIDTH)
         self._live = Live(
@@ -33,7 +32,7 @@ class Display:
         self._progress = Progress(*columns, console=self._console)
         self._tasks: dict[str, TaskID] = {}
         self._started = self._sampled = time.monotonic()
-        self._totals: dict[Port, int] = {}
+        self._totals: dict[str, int] = {}
         self._greenlet = gevent.Greenlet(self._refresh_live if self._console.is_terminal else self._print_at_intervals)
 
     def __enter__(self) -> None:
@@ -47,60 +46,51 @@ class Display:
         if self._table_interval:
             # The last table gives rates over the whole run.
             self._sampled, self._totals = self._started, {}
-            self._console.print(*self._tables())
+            self._console.print(*self._tables(self._subject.tables()))
 
     def _refresh_live(self) -> None:
         while True:
-            parts: list[RenderableType] = [*self._tables(), self._books()] if self._table_interval else []
-            self._live.update(Group(*parts, self._bars()), refresh=True)
+            now = self._subject.tables()
+            parts: list[RenderableType] = [*self._tables(now), _books(now)] if self._table_interval else []
+            self._live.update(Group(*parts, self._bars(now)), refresh=True)
             gevent.sleep(_REFRESH)
 
     def _print_at_intervals(self) -> None:
         while self._table_interval:
             gevent.sleep(self._table_interval)
-            self._console.print(*self._tables(), self._books())
+            now = self._subject.tables()
+            self._console.print(*self._tables(now), _books(now))
 
-    def _books(self) -> Text:
-        return Text(f"Events: {self._router.books}.")
-
-    def _bars(self) -> RenderableType:
-        for module in self._router.inputs:
-            if progress := module.progress():
-                if module.name not in self._tasks:
-                    self._tasks[module.name] = self._progress.add_task(module.name)
-                self._progress.update(self._tasks[module.name], completed=progress[0], total=progress[1])
+    def _bars(self, tables: Tables) -> RenderableType:
+        for name, (completed, total) in tables.progress.items():
+            if name not in self._tasks:
+                self._tasks[name] = self._progress.add_task(name)
+            self._progress.update(self._tasks[name], completed=completed, total=total)
         return self._progress.get_renderable()
 
-    def _tables(self) -> list[Table]:
-        rows = {label: row for module in self._router.modules.values() for label, row in module.counters().items()}
+    def _tables(self, tables: Tables) -> list[Table]:
+        rows = tables.counters
         headings = list(dict.fromkeys(heading for row in rows.values() for heading in row))
         counters = Table("step", box=None, pad_edge=False)
         for heading in headings:
             counters.add_column(Text(heading), justify="right")
         for label, row in rows.items():
             counters.add_row(Text(label), *(f"{row[heading]:,}" if heading in row else "" for heading in headings))
-        return [self._queues(), counters] if rows else [self._queues()]
+        return [self._queues(tables), counters] if rows else [self._queues(tables)]
 
-    def _queues(self) -> Table:
+    def _queues(self, tables: Tables) -> Table:
         table = Table("queue", box=None, pad_edge=False)
         for heading in "size", "in", "out", "dropped", "rate/s":
             table.add_column(heading, justify="right")
         now = time.monotonic()
         elapsed, self._sampled = max(now - self._sampled, 1e-3), now
-        for module in self._router.modules.values():
-            for port in module.ports.values():
-                if _is_shown(port):
-                    counts = counts_of(port)
-                    rate = (counts.out_total - self._totals.get(port, 0)) / elapsed
-                    self._totals[port] = counts.out_total
-                    is_full = any(not queue.has_room.is_set() for queue in port.queues)
-                    cells = (f"{number:,.0f}" for number in (*counts, rate))
-                    table.add_row(Text(str(port)), *cells, style="yellow" if is_full else None)
+        for name, counts in tables.queues.items():
+            rate = max(counts.out_total - self._totals.get(name, 0), 0) / elapsed
+            self._totals[name] = counts.out_total
+            cells = (f"{number:,.0f}" for number in (*counts, rate))
+            table.add_row(Text(name), *cells, style="yellow" if name in tables.full_queues else None)
         return table
 
 
-def _is_shown(port: Port) -> bool:
-    """Leave out the system's own queues, and reserved ones that the file does not route."""
-    if port.module.name.startswith("_"):
-        return False
-    return not port.name.startswith("_") or any(not queue.port.module.name.startswith("_") for queue in port.queues)
+def _books(tables: Tables) -> Text:
+    return Text(f"Events: {tables.books}.")

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
+from pathlib import Path
 from sqlite3 import Connection
 from typing import Any
 
@@ -17,12 +18,14 @@ from wishbone.actor.errors import WishboneError, unknown
 from wishbone.actor.log import printable
 from wishbone.actor.module import ProcessModule
 from wishbone.actor.ports import Input
-from wishbone.cli.options import config_option, state_dir_option, state_folder
+from wishbone.cli.options import config_option, folder_of, only_option, state_dir_option
+from wishbone.cli.run import Run
 from wishbone.cli.running import run_until_done
 from wishbone.config.blueprint import Blueprint
 from wishbone.config.components import find
 from wishbone.config.formats import load
 from wishbone.router.router import Router
+from wishbone.router.state_folder import PART_PREFIX
 from wishbone.router.wiring import check_port
 from wishbone.state.codec import Damaged
 from wishbone.state.database import connect, noticing_damage
@@ -35,10 +38,12 @@ class Kept:
     """The failed events that a command line selects."""
 
     def __init__(
-        self, config: tuple[str, ...], state_dir: str | None, ids: tuple[int, ...], module: str | None
+        self, config: tuple[str, ...], state_dir: str | None, only: list[str], ids: tuple[int, ...], module: str | None
     ) -> None:
         self.blueprint = load(*config)
-        self.folder = state_folder(self.blueprint, state_dir)
+        self.folder = folder_of(self.blueprint, state_dir, only)
+        self.only = only
+        self.modules = [*self.blueprint.modules, *self.blueprint.route_ends()]
         self._ids = ids
         self._module = module
 
@@ -57,7 +62,7 @@ class Kept:
         selection = Selection(database, self._ids, self._module)
         if self._ids and (absent := set(self._ids) - selection.ids()):
             raise click.UsageError(f"There is no failed event {min(absent)}.")
-        if self._module and self._module not in (known := {*self.blueprint.modules, *Selection(database).modules()}):
+        if self._module and self._module not in (known := {*self.modules, *Selection(database).modules()}):
             raise click.UsageError(unknown("module", self._module, known))
         return selection
 
@@ -66,6 +71,7 @@ def _selecting(command: Callable[..., None]) -> Callable[..., None]:
     for decorate in (
         click.option("--json", "as_json", is_flag=True, help="Print JSON, one value a line."),
         click.option("--module", metavar="NAME", help="Only the events that failed in this module."),
+        only_option,
         state_dir_option,
         config_option,
         click.argument("ids", nargs=-1, type=click.IntRange(0, 2**63 - 1), metavar="[ID]..."),
@@ -90,6 +96,8 @@ def list_failed(as_json: bool, **selector: Any) -> None:
             click.echo(_json(_summary(one) | {"data": one.event.peek("data")}) if as_json else _line(one))
     if not count:
         click.echo(f"There are no failed events in {kept.folder.path}.", err=True)
+    if parts := sorted(path.name for path in Path(kept.folder.path).glob(f"{PART_PREFIX}*")):
+        click.echo(f"Parts keep their own, in {', '.join(parts)}; give their --only.", err=True)
 
 
 @failed.command()
@@ -115,7 +123,7 @@ def replay(as_json: bool, to: str | None, run: bool, **selector: Any) -> None:
     if to and not queue:
         raise click.UsageError("--to takes MODULE.QUEUE.")
     with kept.selection() as selection:
-        for gone in ({module} if to else selection.modules()) - kept.blueprint.modules.keys():
+        for gone in ({module} if to else selection.modules()) - set(kept.blueprint.modules if to else kept.modules):
             raise click.UsageError(f"{unknown('module', gone, kept.blueprint.modules)} (--to names another queue)")
         if to:
             _check_queue(kept.blueprint, module, queue)
@@ -124,8 +132,10 @@ def replay(as_json: bool, to: str | None, run: bool, **selector: Any) -> None:
     when = "" if is_running or run or not count else " They go through at the next start, or now with --run."
     click.echo(_json({"replayed": count, "running": is_running}) if as_json else f"Put back {count:,} event(s).{when}")
     if run and not is_running:
-        router = Router(kept.blueprint, state_dir=kept.folder.path, run_inputs=False, color=sys.stderr.isatty())
-        sys.exit(0 if run_until_done(router).ok else 1)
+        router = Router(
+            kept.blueprint, state_dir=kept.folder.path, only=kept.only, run_inputs=False, color=sys.stderr.isatty()
+        )
+        sys.exit(run_until_done(Run(router)))
 
 
 @failed.command()

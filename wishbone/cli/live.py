@@ -10,7 +10,7 @@ import click
 import msgspec
 
 from wishbone.actor.log import printable
-from wishbone.cli.options import config_option, interval, state_dir_option, state_folder
+from wishbone.cli.options import config_option, folder_of, interval, only_option, state_dir_option
 from wishbone.config.formats import load
 from wishbone.live.control import ask
 
@@ -18,22 +18,23 @@ if TYPE_CHECKING:
     from wishbone.live.picture import Picture
 
 
-def _folder(config: tuple[str, ...], state_dir: str | None) -> str:
-    return state_folder(None if state_dir else load(*config), state_dir).path
+def _folder(config: tuple[str, ...], state_dir: str | None, only: list[str]) -> str:
+    return folder_of(None if state_dir else load(*config), state_dir, only).path
 
 
 @click.command()
 @config_option
 @state_dir_option
+@only_option
 @click.option("--interval", "seconds", type=interval, default="1", metavar="DURATION", help="The time between looks.")
-def top(config: tuple[str, ...], state_dir: str | None, seconds: float) -> None:
+def top(config: tuple[str, ...], state_dir: str | None, only: list[str], seconds: float) -> None:
     """Show the routes of a running router, and what holds it up. Off a terminal, print that once."""
     from rich.console import Console
     from rich.live import Live
 
     from wishbone.live.picture import Picture
 
-    answers = ask(_folder(config, state_dir), interval=seconds)
+    answers = ask(_folder(config, state_dir, only), interval=seconds)
     views = map(_view, pairwise(msgspec.convert(answer["picture"], Picture) for answer in answers))
     if not sys.stdout.isatty():
         Console(width=200).print(next(views, "The router has ended."))
@@ -69,16 +70,19 @@ def _view(pictures: "tuple[Picture, Picture]") -> Any:
 @click.argument("queue", metavar="MODULE.QUEUE")
 @config_option
 @state_dir_option
+@only_option
 @click.option("--rate", type=click.IntRange(1, 1000), default=10, help="The most events a second.")
 @click.option("--count", type=click.IntRange(1), help="Stop after so many.")
 @click.option("--whole", is_flag=True, help="Print whole events, and not only their data.")
-def tap(queue: str, config: tuple[str, ...], state_dir: str | None, count: int | None, **sampling: Any) -> None:
+def tap(
+    queue: str, config: tuple[str, ...], state_dir: str | None, only: list[str], count: int | None, **sampling: Any
+) -> None:
     """Print a sample of the events on a queue of a running router, as JSON."""
     missed = 0
 
     def lines() -> Iterator[str]:
         nonlocal missed
-        for turn, answer in enumerate(ask(_folder(config, state_dir), tap=queue, **sampling)):
+        for turn, answer in enumerate(ask(_folder(config, state_dir, only), tap=queue, **sampling)):
             if not turn:
                 click.echo(f"Tapping {queue}.", err=True)
             missed = answer["missed"]

@@ -9,7 +9,8 @@ import click
 from wishbone.actor.arguments import to_seconds
 from wishbone.config.blueprint import Blueprint
 from wishbone.config.problems import ConfigError
-from wishbone.state.folder import Folder, default_folder
+from wishbone.router.state_folder import state_folder
+from wishbone.state.folder import Folder
 
 config_option = click.option(
     "--config",
@@ -21,6 +22,13 @@ config_option = click.option(
 )
 state_dir_option = click.option(
     "--state-dir", metavar="FOLDER", help="Where state is kept. By default it follows the file's name, or its path."
+)
+only_option = click.option(
+    "--only",
+    metavar="A,B",
+    multiple=True,
+    callback=lambda _context, _option, lists: [name.strip() for names in lists for name in names.split(",")],
+    help="The modules that this host runs; routes with `via` lead to the others.",
 )
 
 
@@ -42,10 +50,10 @@ def interval(text: str) -> float:
     return seconds
 
 
-def state_folder(blueprint: Blueprint | None, state_dir: str | None) -> Folder:
+def folder_of(blueprint: Blueprint | None, state_dir: str | None, only: list[str]) -> Folder:
     """Only the file's name matters here, so its secrets need not be set."""
     if state_dir or not blueprint:
         return Folder(state_dir or "")
     if wrong_name := [one for one in blueprint.problems if one.place.keys == ("name",)]:
         raise ConfigError(wrong_name)
-    return Folder(default_folder(blueprint.name, blueprint.root.file) or "")
+    return Folder(state_folder(blueprint, None, only) or "")

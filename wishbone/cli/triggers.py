@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from wishbone.actor.arguments import to_seconds
 from wishbone.actor.log import printable
 from wishbone.cli.options import graph_options
+from wishbone.cli.run import Run
 from wishbone.cli.running import run_until_done
 from wishbone.config.problems import ConfigError
 from wishbone.router.router import Router
@@ -62,7 +63,7 @@ def serve(
     def for_page() -> dict[str, Any]:
         return {"triggers": store.read().triggers, "runs": store.recent_runs()}
 
-    sys.exit(0 if run_until_done(router, load=read, graph_address=graph_address, more_on_page=for_page).ok else 1)
+    sys.exit(run_until_done(Run(router, read), graph_address=graph_address, more_on_page=for_page))
 
 
 @triggers.command()

@@ -11,10 +11,11 @@ from hashlib import blake2b
 from typing import Any
 
 import gevent
+import msgspec
 from gevent import socket
 
 from wishbone.actor.errors import WishboneError
-from wishbone.router.router import Router
+from wishbone.live.subject import Subject
 
 _LONGEST_REQUEST = 4096
 
@@ -31,8 +32,8 @@ def _stem(state_folder: str) -> str:
 
 
 class Control:
-    def __init__(self, state_folder: str, router: Router) -> None:
-        self._router = router
+    def __init__(self, state_folder: str, subject: Subject) -> None:
+        self._subject = subject
         self._path = f"{_stem(state_folder)}-{os.getpid()}"
         for path in glob.glob(f"{_stem(state_folder)}-*"):
             with socket.socket(socket.AF_UNIX) as probe, suppress(FileNotFoundError):
@@ -59,11 +60,17 @@ class Control:
                 gevent.sleep(1)
 
     def _serve(self, client: Any) -> None:
-        from wishbone.live.answers import answers_to
-
         with client, client.makefile("rb") as reader, suppress(OSError, ValueError):
-            for answer in answers_to(json.loads(reader.readline(_LONGEST_REQUEST)), self._router):
-                client.sendall(answer + b"\n")
+            for answer in self._answers_to(json.loads(reader.readline(_LONGEST_REQUEST))):
+                client.sendall(json.dumps(answer).encode() + b"\n")
+
+    def _answers_to(self, request: dict[str, Any]) -> Iterator[dict[str, Any]]:
+        if "tap" in request:
+            yield from self._subject.tap(request["tap"], request["rate"], request["whole"])
+            return
+        while True:
+            yield {"picture": msgspec.to_builtins(self._subject.picture())}
+            gevent.sleep(request["interval"])
 
 
 def ask(state_folder: str, **request: Any) -> Iterator[dict[str, Any]]:
@@ -84,5 +91,5 @@ def ask(state_folder: str, **request: Any) -> Iterator[dict[str, Any]]:
                     yield answer
             return
     raise WishboneError(
-        "no router is running for this file; give the --config and --state-dir that it was started with"
+        "no router is running for this file; give the --config, --state-dir and --only that it was started with"
     )

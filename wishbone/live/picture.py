@@ -53,6 +53,8 @@ class Picture(Struct):
     name: str
     time: float
     modules: list[ModulePicture]
+    # Their names, along the routes.
+    order: list[str]
     routes: list[RoutePicture]
     books: dict[str, int]
     failures: list[FailurePicture]
@@ -80,6 +82,7 @@ def picture_of(router: Router) -> Picture:
         router.blueprint.name or router.blueprint.root.file or "wishbone",
         router.stage.clock.time(),
         [_of_module(module, _kind_of(router, module)) for module in modules],
+        [module.name for module in router.order if module in shown or not module.name.startswith("_")],
         list(map(_of_route, routes)),
         totals | {"dropped": books.dropped.total()},
         [

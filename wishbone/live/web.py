@@ -14,8 +14,8 @@ from gevent.pywsgi import WSGIHandler, WSGIServer
 from wishbone.actor.errors import WishboneError
 from wishbone.live import prometheus
 from wishbone.live.layout import Layout, layout_of
-from wishbone.live.picture import Picture, picture_of
-from wishbone.router.router import Router
+from wishbone.live.picture import Picture
+from wishbone.live.subject import Subject
 
 DEFAULT_PORT = 8088
 _MAX_CONNECTIONS = 100
@@ -33,8 +33,8 @@ Answer = tuple[str, str, bytes]
 class Web:
     """`more` gives further parts of the page's state."""
 
-    def __init__(self, address: str, router: Router, more: Callable[[], dict[str, Any]] = dict) -> None:
-        self._router, self._more = router, more
+    def __init__(self, address: str, subject: Subject, more: Callable[[], dict[str, Any]] = dict) -> None:
+        self._subject, self._more = subject, more
         self._layout: tuple[object, Layout] | None = None
         self._before: Picture | None = None
         try:
@@ -60,7 +60,7 @@ class Web:
         return [body]
 
     def _answer(self, request: dict[str, Any]) -> Answer:
-        path, router = request["PATH_INFO"], self._router
+        path, subject = request["PATH_INFO"], self._subject
         if request["REQUEST_METHOD"] != "GET":
             return _plain("405 Method Not Allowed")
         # Another site can point its own name at loopback, and then read what a browser gets from it.
@@ -71,22 +71,18 @@ class Web:
             name, content_type = _FILES[path]
             return "200 OK", f"{content_type}; charset=utf-8", files(__package__).joinpath(name).read_bytes()
         if path == "/state":
-            picture = picture_of(router)
-            state = {"picture": picture, "layout": self._layout_of(router, picture)._asdict(), **self._more()}
+            picture = subject.picture()
+            state = {"picture": picture, "layout": self._layout_of(picture)._asdict(), **self._more()}
             state["verdict"], self._before = picture.verdict(self._before), picture
             return "200 OK", "application/json", json.dumps(msgspec.to_builtins(state)).encode()
         if path == "/metrics":
-            return "200 OK", prometheus.CONTENT_TYPE, prometheus.metrics_of(picture_of(router))
-        if path == "/readyz" and not router.is_running:
+            return "200 OK", prometheus.CONTENT_TYPE, prometheus.metrics_of(subject.picture())
+        if path == "/readyz" and not subject.is_running:
             return _plain("503 Service Unavailable")
         return _plain("200 OK" if path in ("/healthz", "/readyz") else "404 Not Found")
 
-    def _layout_of(self, router: Router, picture: Picture) -> Layout:
-        shown = {module.name for module in picture.modules}
-        graph = (
-            [one.name for one in router.order if one.name in shown],
-            [(one.source, one.target) for one in picture.routes],
-        )
+    def _layout_of(self, picture: Picture) -> Layout:
+        graph = picture.order, [(one.source, one.target) for one in picture.routes]
         if not self._layout or self._layout[0] != graph:
             self._layout = graph, layout_of(*graph)
         return self._layout[1]

@@ -1,16 +1,17 @@
-from typing import Annotated, Any
+from typing import Annotated
 
 from wishbone.actor.arguments import Doc, PerEvent, Positive, Seconds
-from wishbone.actor.batch import Batch
+from wishbone.actor.batch import Batch, Column
 from wishbone.actor.config import ActorConfig
 from wishbone.actor.event import Event
 from wishbone.actor.keyed import MAX_KEYS, Keyed
-from wishbone.actor.module import Module
+from wishbone.actor.memory import Sends
 from wishbone.actor.ports import Input, Output
 from wishbone.actor.values import MISSING, as_key
+from wishbone.module.stateful import StatefulModule, by_verdict, keys_of
 
 
-class Acknowledge(Module):
+class Acknowledge(StatefulModule):
     """Let one event with each id through, and no other until that one is acknowledged.
 
     The id is stored in `tmp.<module>.ack_id`. Route the `_success` and `_failed` queues of a
@@ -38,9 +39,9 @@ class Acknowledge(Module):
     ) -> None:
         super().__init__(actor_config)
         self._ids_of = self.selector("uuid" if ack_id is None else ack_id, "ack_id")
-        self._ids_repeat = ack_id is not None
         self._expire = expire
-        self._taken: Keyed[bool] = self.keyed(f"ids by {ack_id}", max_keys)
+        # An id that each event has to itself need not be remembered.
+        self._taken: Keyed[bool] | None = None if ack_id is None else self.memory.keyed(f"ids by {ack_id}", max_keys)
         self._id_path = f"tmp.{self.name}.ack_id"
 
     def consume_batch(self, batch: Batch) -> Batch:
@@ -49,24 +50,32 @@ class Acknowledge(Module):
             self.log.warning("Dropped an event that came back to inbox; did you mean to route it to acknowledge?")
             self.drop(batch.keep(not new for new in is_new), "already has an id")
             batch = batch.keep(is_new)
-        now = self.clock.time()
-        if self._expire:
-            self._taken.pop_until(now - self._expire)
         ids = self._ids_of(batch)
-        parts = batch.split(batch.compute(lambda ack_id: self._take(ack_id, now), ids))
-        if False in parts:
-            self.dropped.send_batch(parts[False])
-        if True in parts:
-            id_by_row = dict(zip(batch.rows, ids, strict=True))
-            self.outbox.send_batch(parts[True].set_each(self._id_path, [id_by_row[row] for row in parts[True].rows]))
+        keys = keys_of(batch, ids) if self._taken is not None else ()
+        id_by_row = dict(zip(batch.rows, ids, strict=True))
+
+        def rule() -> Sends:
+            sends = dict(by_verdict(batch, self._take(keys) or [True] * len(batch), self.outbox, self.dropped))
+            if passed := sends.get(self.outbox):
+                sends[self.outbox] = passed.set_each(self._id_path, [id_by_row[row] for row in passed.rows])
+            return sends
+
+        self.memory.decide({} if self._taken is None else {self._taken: keys}, rule)
         return batch
 
-    def _take(self, ack_id: Any, now: float) -> bool:
-        return ack_id is MISSING or not self._ids_repeat or self._taken.add(as_key(ack_id), True, now)
+    def _take(self, keys: Column) -> list[bool]:
+        now, taken = self.clock.time(), self._taken
+        if taken is None:
+            return []
+        if self._expire:
+            taken.pop_until(now - self._expire)
+        return [key is MISSING or taken.add(key, True, now) for key in keys]
 
     def on_acknowledge(self, event: Event) -> None:
-        if event.has(self._id_path):
-            self._taken.free(as_key(event.get(self._id_path)))
-            event.delete(self._id_path)
-        else:
+        if not event.has(self._id_path):
             self.log.warning(f"Cannot acknowledge an event without {self._id_path}.")
+            return
+        if (taken := self._taken) is not None:
+            key = as_key(event.get(self._id_path))
+            self.memory.decide({taken: [key]}, lambda: taken.free(key) or {})  # type: ignore[func-returns-value]
+        event.delete(self._id_path)

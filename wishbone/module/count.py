@@ -1,4 +1,6 @@
 from collections.abc import Iterator
+from itertools import compress
+from operator import not_
 from typing import Annotated, Any, Literal
 
 from msgspec import Struct
@@ -7,10 +9,11 @@ from wishbone.actor.arguments import Doc, FieldPath, PerEvent, Positive, Seconds
 from wishbone.actor.batch import Batch, Column
 from wishbone.actor.config import ActorConfig
 from wishbone.actor.errors import ArgumentError
-from wishbone.actor.keyed import MAX_KEYS, Keyed
-from wishbone.actor.module import Module
+from wishbone.actor.keyed import MAX_KEYS, Key, Keyed
+from wishbone.actor.memory import Sends
 from wishbone.actor.ports import Input, Output
-from wishbone.actor.values import MISSING, as_key
+from wishbone.actor.values import MISSING
+from wishbone.module.stateful import StatefulModule, by_verdict, keys_of
 
 
 class Condition(Struct):
@@ -27,7 +30,7 @@ class Condition(Struct):
     window: Annotated[Seconds | None, Doc("How long after its first hit a count starts over; 0 is never.")] = None
 
 
-class Count(Module):
+class Count(StatefulModule):
     """Pass or drop events by how often a value has occurred.
 
     The first condition that an event meets decides. An event that meets none, or lacks the
@@ -56,19 +59,27 @@ class Count(Module):
         self._counters = [_Counter(self, path, condition, expire, max_keys) for path, condition in conditions.items()]
 
     def consume_batch(self, batch: Batch) -> None:
-        passes = [True] * len(batch)
+        # For each condition, the positions of the events that it decides, and their keys.
+        hits: dict[_Counter, tuple[list[int], list[Key]]] = {}
         undecided = list(range(len(batch)))
         for counter in self._counters:
-            verdicts = dict(counter.judge(batch.take(undecided), self.clock.time()))
-            for at, verdict in verdicts.items():
-                passes[undecided[at]] = verdict
-            undecided = [position for at, position in enumerate(undecided) if at not in verdicts]
-        for verdict, part in batch.split(passes).items():
-            (self.outbox if verdict else self.dropped).send_batch(part)
+            keys = counter.keys_of(batch.take(undecided))
+            are_hits = [key is not MISSING for key in keys]
+            hits[counter] = list(compress(undecided, are_hits)), list(compress(keys, are_hits))
+            undecided = list(compress(undecided, map(not_, are_hits)))
+
+        def rule() -> Sends:
+            passes = [True] * len(batch)
+            for counter, (positions, keys) in hits.items():
+                for position, verdict in zip(positions, counter.judge(keys, self.clock.time()), strict=True):
+                    passes[position] = verdict
+            return by_verdict(batch, passes, self.outbox, self.dropped)
+
+        self.memory.decide({counter.counts: keys for counter, (_, keys) in hits.items()}, rule)
 
 
 class _Counter:
-    def __init__(self, module: Module, path: str, condition: Condition, expire: float, max_keys: int) -> None:
+    def __init__(self, module: StatefulModule, path: str, condition: Condition, expire: float, max_keys: int) -> None:
         occurrence = condition.occurrence or condition.occurence
         if occurrence is None:
             raise ArgumentError("a condition needs 'occurrence'", "conditions", path)
@@ -78,22 +89,25 @@ class _Counter:
         self._value = module.template(condition.value, "conditions", path, "value")
         self._window = expire if condition.window is None else condition.window
         # For each key: when its window opened, and its hits since.
-        self._counts: Keyed[list[float]] = module.keyed(f"{path} is {condition.value!r} per {condition.per}", max_keys)
+        self.counts: Keyed[list[float]] = module.memory.keyed(
+            f"{path} is {condition.value!r} per {condition.per}", max_keys
+        )
 
-    def judge(self, batch: Batch, now: float) -> Iterator[tuple[int, bool]]:
-        """Count the hits, and yield each one's position and whether it passes."""
-        counts, window, occurrence = self._counts, self._window, self._occurrence
+    def keys_of(self, batch: Batch) -> Column:
+        return keys_of(batch, self._groups(batch))
+
+    def judge(self, keys: list[Key], now: float) -> Iterator[bool]:
+        """Count hits, and yield whether each one passes."""
+        counts, window, occurrence = self.counts, self._window, self._occurrence
         passes_late = self._condition.action == "pass"
         if window:
             counts.pop_until(now - window)
-        for position, key in enumerate(batch.compute(_key_or_missing, self._groups(batch))):
-            if key is MISSING:
-                continue
+        for key in keys:
             opened, hits = counts.get(key) or (now, 0)
             if window and now - opened >= window:
                 opened, hits = now, 0
             counts.set(key, [opened, hits + 1], now)
-            yield position, hits + 1 >= occurrence if passes_late else hits < occurrence
+            yield hits + 1 >= occurrence if passes_late else hits < occurrence
 
     def _groups(self, batch: Batch) -> Column:
         """Return what each event is counted under, or MISSING if it is no hit."""
@@ -105,7 +119,3 @@ class _Counter:
             return [MISSING if MISSING in pair else pair for pair in zip(found, groups, strict=True)]
         columns = zip(found, self._value.render_batch(batch), groups, strict=True)
         return [group if value is not MISSING and value == wanted else MISSING for value, wanted, group in columns]
-
-
-def _key_or_missing(group: Any) -> Any:
-    return group if group is MISSING else as_key(group)

@@ -1,15 +1,16 @@
-from typing import Annotated, Any
+from typing import Annotated
 
 from wishbone.actor.arguments import Doc, PerEvent, Positive, Seconds
 from wishbone.actor.batch import Batch
 from wishbone.actor.config import ActorConfig
 from wishbone.actor.keyed import MAX_KEYS, Keyed
-from wishbone.actor.module import Module
+from wishbone.actor.memory import Sends
 from wishbone.actor.ports import Input, Output
-from wishbone.actor.values import MISSING, as_key
+from wishbone.actor.values import MISSING
+from wishbone.module.stateful import StatefulModule, by_verdict, keys_of
 
 
-class Dedupe(Module):
+class Dedupe(StatefulModule):
     """Pass the first event with each key, and no other for a while. An event without the key fails.
 
     ```yaml
@@ -32,15 +33,16 @@ class Dedupe(Module):
         super().__init__(actor_config)
         self._keys_of = self.selector(key, "key")
         self._window = window
-        self._seen: Keyed[bool] = self.keyed(f"seen by {key}", max_keys)
+        self._seen: Keyed[bool] = self.memory.keyed(f"seen by {key}", max_keys)
 
     def consume_batch(self, batch: Batch) -> None:
-        now = self.clock.time()
-        if self._window:
-            self._seen.pop_until(now - self._window)
+        keys = keys_of(batch, self._keys_of(batch))
 
-        def is_first(value: Any) -> bool:
-            return value is not MISSING and self._seen.add(as_key(value), True, now)
+        def rule() -> Sends:
+            now, add = self.clock.time(), self._seen.add
+            if self._window:
+                self._seen.pop_until(now - self._window)
+            are_first = [key is not MISSING and add(key, True, now) for key in keys]
+            return by_verdict(batch, are_first, self.outbox, self.dropped)
 
-        for passes, part in batch.split(batch.compute(is_first, self._keys_of(batch))).items():
-            (self.outbox if passes else self.dropped).send_batch(part)
+        self.memory.decide({self._seen: keys}, rule)

@@ -5,14 +5,17 @@ from wishbone.actor.batch import Batch
 from wishbone.actor.config import ActorConfig
 from wishbone.actor.errors import ArgumentError
 from wishbone.actor.event import Event
-from wishbone.actor.keyed import MAX_KEYS, Key, Keyed
-from wishbone.actor.module import Module
+from wishbone.actor.keyed import MAX_KEYS, Keyed
+from wishbone.actor.memory import Sends
 from wishbone.actor.ports import Input, Output
 from wishbone.actor.template import Template
 from wishbone.actor.values import MISSING, as_key
+from wishbone.module.stateful import StatefulModule, keys_of
+
+_MOMENT = 1e-6
 
 
-class Fresh(Module):
+class Fresh(StatefulModule):
     """Forward events, and say on `timeout` when they stop and when they resume.
 
     With `key`, each value is watched apart, from its first event on. A notice then has that
@@ -51,58 +54,90 @@ class Fresh(Module):
         self._timeout = timeout
         self._repeat_interval = repeat_interval
         self._keys_of = None if key is None else self.selector(key, "key", required=False)
-        self._expected = [None] if key is None else expect
+        self._expected = {as_key(value): value for value in ([None] if key is None else expect)}
         self._max_alarms = max_alarms
         # Since each key was last heard, or since its last alarm: its value, whether it was ever heard, and its alarms.
-        self._heard: Keyed[list[Any]] = self.keyed(f"heard by {key}", max_keys)
-        self._silent: Keyed[list[Any]] = self.keyed(f"silent by {key}", max_keys)
-        self._timer = self.timer(self._raise_alarms)
+        self._heard: Keyed[list[Any]] = self.memory.keyed(f"heard by {key}", max_keys)
+        self._silent: Keyed[list[Any]] = self.memory.keyed(f"silent by {key}", max_keys)
+        self._timer = self.timer(self._look)
+        # Replicas have only the time of day in common.
+        self._now = self.clock.time if self.memory.is_shared else self.actor.unblocked_time
+        # No key that appears between two looks can fall due before the second.
+        self._longest_pause = min(timeout, repeat_interval or timeout)
+        self._next_look = 0.0
+        self._watches_expected = False
 
     def start(self) -> None:
+        super().start()
         # The time that the router was down is not silence either.
-        now = self.actor.unblocked_time()
-        expected = {as_key(value): value for value in self._expected}
         for state in self._heard, self._silent:
-            state.set_all_times(now)
-            for key, (_, was_heard, _) in state.items():
-                if not was_heard and key not in expected:
-                    state.remove(key)
-        for key, value in expected.items():
-            if key not in self._silent:
-                self._heard.add(key, [value, False, 0], now)
-        self._set_timer()
+            state.set_all_times(self._now())
+        self._look_in(self._timeout if self.memory.is_shared else self._longest_pause)
+        self.actor.call(self._watch_expected)
 
     def consume_batch(self, batch: Batch) -> None:
-        now, has_recovered = self.actor.unblocked_time(), False
-        values = self._keys_of(batch) if self._keys_of else self._expected
-        heard: dict[Key, Any] = {as_key(value): value for value in values if value is not MISSING}
-        had_none = not self._heard
-        for key, value in heard.items():
-            if key in self._silent:
+        values = self._keys_of(batch) if self._keys_of else ()
+        heard = dict(zip(keys_of(batch, values), values, strict=True)) if self._keys_of else dict(self._expected)
+        heard.pop(MISSING, None)
+
+        def rule() -> Sends:
+            now, recovered = self._now(), [key for key in heard if key in self._silent]
+            for key in recovered:
                 self._silent.remove(key)
-                self._notify(self._all_clear, value)
-                has_recovered = True
-            self._heard.set(key, [value, True, 0], now)
-        if had_none or has_recovered:
-            self._set_timer()
+            for key, value in heard.items():
+                self._heard.set(key, [value, True, 0], now)
+            return self._notices(self._all_clear, [heard[key] for key in recovered])
+
+        self.memory.decide({self._heard: heard, self._silent: heard}, rule)
         self.outbox.send_batch(batch)
 
-    def _raise_alarms(self) -> None:
-        now = self.actor.unblocked_time()
+    def _watch_expected(self) -> None:
+        def rule() -> Sends:
+            for key, value in self._expected.items():
+                if key not in self._silent:
+                    self._heard.add(key, [value, False, 0], self._now())
+            return {}
+
+        if not self._watches_expected:
+            self.memory.decide({self._heard: self._expected, self._silent: self._expected}, rule)
+            self._watches_expected = True
+
+    def _look_in(self, seconds: float) -> None:
+        # At least a moment, or rounding could keep a deadline just out of reach for ever.
+        self._timer.start(max(seconds, _MOMENT))
+        self._next_look = self.actor.unblocked_time() + seconds
+
+    def _look(self) -> None:
+        if (blocked := self._next_look - self.actor.unblocked_time()) > _MOMENT:
+            self._look_in(blocked)
+            return
+        self._look_in(self._longest_pause)
+        # While a shared state cannot be reached, events wait unheard.
+        if not self.consumer.is_stalled:
+            self._watch_expected()
+            self.memory.decide({self._heard: None, self._silent: None}, self._raise_alarms)
+            self._look_in(self._pause)
+
+    def _raise_alarms(self) -> Sends:
+        now, silent = self._now(), []
         due = self._silent.pop_until(now - self._repeat_interval) if self._repeat_interval else []
-        for key, (value, was_heard, alarms) in due + self._heard.pop_until(now - self._timeout):
-            if alarms + 1 != self._max_alarms:
-                self._silent.set(key, [value, was_heard, alarms + 1], now)
-            self._notify(self._alarm, value)
-        self._set_timer()
-
-    def _set_timer(self) -> None:
+        due += self._heard.pop_until(now - self._timeout)
+        for key, (value, was_heard, alarms) in due:
+            if was_heard or key in self._expected:
+                silent.append(value)
+                if alarms + 1 != self._max_alarms:
+                    self._silent.set(key, [value, was_heard, alarms + 1], now)
         waits = (self._heard.oldest_time(), self._timeout), (self._silent.oldest_time(), self._repeat_interval)
-        if deadlines := [since + wait for since, wait in waits if since is not None and wait]:
-            # At least a moment, or rounding could keep a deadline just out of reach for ever.
-            self._timer.start(max(min(deadlines) - self.actor.unblocked_time(), 1e-6))
+        pauses = [since + wait - now for since, wait in waits if since is not None and wait]
+        # A shared state shows only some of its oldest keys at a time.
+        self._pause = 0 if due and self.memory.is_shared else min([self._longest_pause, *pauses])
+        return self._notices(self._alarm, silent)
 
-    def _notify(self, payload: Template, value: Any) -> None:
+    def _notices(self, payload: Template, values: list[Any]) -> Sends:
+        records = [self._notice(payload, value).freeze() for value in values]
+        return {self.notices: Batch.concatenate(list(Batch.gather(records)))} if records else {}
+
+    def _notice(self, payload: Template, value: Any) -> Event:
         notice = Event()
         if self._keys_of:
             notice.set(f"tmp.{self.name}.key", value)
@@ -112,4 +147,4 @@ class Fresh(Module):
             # An alarm in the wrong words is better than none.
             self.log.error(f"Sent a payload unrendered: {error}")
             notice.data = payload.source
-        self.notices.send(notice)
+        return notice

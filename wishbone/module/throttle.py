@@ -1,3 +1,4 @@
+from itertools import repeat
 from typing import Annotated, Any, Literal
 
 from wishbone.actor.arguments import Doc, PerEvent, Period, Positive
@@ -5,12 +6,14 @@ from wishbone.actor.batch import Batch
 from wishbone.actor.config import ActorConfig
 from wishbone.actor.errors import ArgumentError
 from wishbone.actor.keyed import MAX_KEYS, Key, Keyed
-from wishbone.actor.module import Module
+from wishbone.actor.memory import Sends
 from wishbone.actor.ports import Input, Output
-from wishbone.actor.values import MISSING, as_key
+from wishbone.actor.retries import UNTRIED
+from wishbone.actor.values import MISSING
+from wishbone.module.stateful import StatefulModule, by_verdict, keys_of
 
 
-class Throttle(Module):
+class Throttle(StatefulModule):
     """Let at most `limit` events through in a window, which opens at the first of them.
 
     ```yaml
@@ -45,14 +48,16 @@ class Throttle(Module):
             raise ArgumentError("a group needs excess: drop", "group")
         self._limit = limit
         self._groups_of = None if group is None else self.selector(group, "group", required=False)
-        self._last_to_pass: tuple[Key, Any] | None = None
+        # Under the empty key: the key and the group of the last event to pass.
+        self._last: Keyed[list[Key]] = self.memory.keyed(f"last group by {group}", 1)
         self._window = window
         self._delays = excess == "delay"
         self._keys_of = None if key is None else self.selector(key, "key")
         # For each key, since the time that its window opened: how many have passed.
-        self._passed: Keyed[int] = self.keyed(f"windows by {key}", max_keys)
+        self._passed: Keyed[int] = self.memory.keyed(f"windows by {key}", max_keys)
 
     def start(self) -> None:
+        super().start()
         self._ask_for_allowance()
 
     def consume_batch(self, batch: Batch) -> None:
@@ -60,24 +65,35 @@ class Throttle(Module):
         if self._delays and (self._passed.get("") or 0) >= self._limit:
             self.clock.sleep(min((self._passed.oldest_time() or 0) + self._window - self.clock.time(), self._window))
             self._passed.remove("")
-        now = self.clock.time()
-        keys = self._keys_of(batch) if self._keys_of else [""] * len(batch)
-        groups = self._groups_of(batch) if self._groups_of else [MISSING] * len(batch)
-        verdicts = batch.compute(lambda key, group: self._admit(key, group, now), keys, groups)
-        for passes, part in batch.split(verdicts).items():
-            (self.outbox if passes else self.dropped).send_batch(part)
+        keys = keys_of(batch, self._keys_of(batch)) if self._keys_of else [""] * len(batch)
+        groups = keys_of(batch, self._groups_of(batch)) if self._groups_of else [MISSING] * len(batch)
+        verdicts: list[bool] = []
+
+        def rule() -> Sends:
+            now = self.clock.time()
+            self._passed.pop_until(now - self._window)
+            verdicts[:] = map(self._admit, keys, groups, repeat(now))
+            if self._delays:
+                return {self.outbox: batch[: sum(verdicts)]}
+            return by_verdict(batch, verdicts, self.outbox, self.dropped)
+
+        self.memory.decide({self._passed: keys, self._last: [""]}, rule)
+        if self._delays:
+            # A replica has used some of the allowance.
+            batch[sum(verdicts) :].fail_all(UNTRIED)
         self._ask_for_allowance()
 
-    def _admit(self, value: Any, group: Any, now: float) -> bool:
-        if value is MISSING:
+    def _admit(self, key: Any, group: Any, now: float) -> bool:
+        if key is MISSING:
             return False
-        passed = self._passed.get(key := as_key(value))
-        if passed is not None and group is not MISSING and (key, group) == self._last_to_pass:
-            # The window begins when the group ends.
-            self._passed.set(key, passed, now)
-            return True
-        if (passed or 0) < self._limit:
-            self._last_to_pass = key, group
+        passed = self._passed.get(key)
+        if self._groups_of:
+            if passed is not None and group is not MISSING and self._last.get("") == [key, group]:
+                # The window begins when the group ends.
+                self._passed.set(key, passed, now)
+                return True
+            if (passed or 0) < self._limit:
+                self._last.set("", [] if group is MISSING else [key, group], now)
         if passed is None:
             self._passed.set(key, 1, now)
         elif passed < self._limit:

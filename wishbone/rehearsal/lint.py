@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from wishbone.actor.ports import Output
 from wishbone.config.blueprint import Blueprint
 from wishbone.config.problems import ConfigError, Problem
-from wishbone.rehearsal.stand_ins import with_stand_ins
+from wishbone.rehearsal.stand_ins import is_unset_broker, on_one_host, with_stand_ins
 from wishbone.router.router import Router
 
 
 def checked(blueprint: Blueprint) -> tuple[Router, list[Problem]]:
     """Return a router that must not be run, and the warnings; or raise ConfigError."""
+    if brokers := list(filter(is_unset_broker, blueprint.problems)):
+        blueprint = on_one_host(blueprint)
     unset = [one for one in blueprint.problems if one.is_unset and one.place.keys[:3:2] == ("modules", "arguments")]
     try:
         router = Router(blueprint)
@@ -18,7 +20,7 @@ def checked(blueprint: Blueprint) -> tuple[Router, list[Problem]]:
         if mistakes := [one for one in error.problems if not any(_may_follow(one, cause) for cause in unset)]:
             raise ConfigError(mistakes) from None
         router = Router(with_stand_ins(blueprint, lambda name, _: any(one.place.keys[1] == name for one in unset)))
-    return router, sorted([*unset, *_doubts(router)], key=lambda problem: problem.place.line)
+    return router, sorted([*brokers, *unset, *_doubts(router)], key=lambda problem: problem.place.line)
 
 
 def _may_follow(problem: Problem, cause: Problem) -> bool:

@@ -17,7 +17,7 @@ from wishbone.actor.ports import Output, Port
 from wishbone.actor.receipt import Receipt
 from wishbone.config.blueprint import Blueprint
 from wishbone.module.input.base import InputModule
-from wishbone.rehearsal.stand_ins import Sink, touches_the_world, with_stand_ins
+from wishbone.rehearsal.stand_ins import Sink, on_one_host, touches_the_world, with_stand_ins
 from wishbone.router.router import Router
 
 # How long users' code may take, in real seconds.
@@ -26,7 +26,7 @@ _PATIENCE = 30
 
 class Rehearsal:
     def __init__(self, blueprint: Blueprint, epoch: float | None = None) -> None:
-        blueprint = with_stand_ins(blueprint, touches_the_world)
+        blueprint = with_stand_ins(on_one_host(blueprint), touches_the_world)
         blueprint.modules = {name: one and replace(one, keep_failed=False) for name, one in blueprint.modules.items()}
         self.clock = ManualClock() if epoch is None else ManualClock(epoch)
         self._state = TemporaryDirectory()

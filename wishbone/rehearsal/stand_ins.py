@@ -12,6 +12,7 @@ from wishbone.actor.module import Module, declared_ports
 from wishbone.actor.ports import Output
 from wishbone.config.blueprint import Blueprint, ModuleEntry
 from wishbone.config.components import ComponentError, find
+from wishbone.config.problems import Problem
 from wishbone.config.signature import signature_of
 from wishbone.module.input.base import InputModule
 from wishbone.module.output.base import OutputModule
@@ -42,6 +43,20 @@ class Passage(Module):
 
 def touches_the_world(_name: str, module_class: type[Module]) -> bool:
     return issubclass(module_class, InputModule) or module_class.delivers or module_class.reaches_outside
+
+
+def on_one_host(blueprint: Blueprint) -> Blueprint:
+    """Leave out the brokers of routes and of states, and so the need for their variables."""
+    return replace(
+        blueprint,
+        modules={name: entry and replace(entry, state=None) for name, entry in blueprint.modules.items()},
+        routingtable=[entry and replace(entry, via=None, claim_after=None) for entry in blueprint.routingtable],
+        problems=[one for one in blueprint.problems if not is_unset_broker(one)],
+    )
+
+
+def is_unset_broker(problem: Problem) -> bool:
+    return problem.is_unset and problem.place.keys[::2] in (("modules", "state"), ("routingtable", "via"))
 
 
 def with_stand_ins(blueprint: Blueprint, is_replaced: Callable[[str, type[Module]], bool]) -> Blueprint:

@@ -1,7 +1,7 @@
 """Makes the modules of a blueprint, and notes every mistake on the way."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
 
@@ -40,7 +40,7 @@ class Builder:
         self.secrets = secrets or Secrets()
         self.templates = Templates(self._template_functions(), self._folder)
 
-    def build_modules(self, stage: Stage) -> None:
+    def build_modules(self, stage: Stage, absent: Collection[str]) -> None:
         for name, entry in self._blueprint.module_functions.items():
             place = self._root.at("module_functions", name)
             component = entry and self._find(
@@ -54,7 +54,7 @@ class Builder:
             self.classes[name] = None
             if name.startswith("_") or "." in name or not name:
                 self.problems.append(Problem(place, f"a module's name cannot start with _ or hold a dot: {name!r}"))
-            elif module_entry and (module := self._module(name, module_entry, stage, place)):
+            elif module_entry and name not in absent and (module := self._module(name, module_entry, stage, place)):
                 self.modules[name] = module
 
     def _template_functions(self) -> dict[str, Any]:
@@ -89,6 +89,7 @@ class Builder:
             retries=entry.retries,
             keep_failed=entry.keep_failed,
             folder=self._folder,
+            make_memory=self._memory(entry.state, module_class, place.at("state")),
         )
         if module_class is Function:
             bound = self._make(component, entry.arguments, place, config, maker=partial(_bind, component))
@@ -100,6 +101,24 @@ class Builder:
         else:
             module = self._make(component, entry.arguments, place, config)
         return module if len(self.problems) == problems_before else None
+
+    def _memory(self, state: str | None, module_class: type[Module], place: Place) -> Any:
+        if state in (None, "local"):
+            return None
+        from wishbone.module.stateful import StatefulModule
+        from wishbone.transport.shared_memory.memory import SharedMemory
+        from wishbone.transport.shared_memory.steps import Steps
+
+        self.secrets.learn(state)
+        try:
+            if not state or not state.startswith(("redis://", "rediss://")):
+                raise ArgumentError("state takes a URL such as redis://host/0, or local")
+            if not issubclass(module_class, StatefulModule):
+                raise ArgumentError("only count, acknowledge, fresh, throttle and dedupe can share their state")
+            return partial(SharedMemory, Steps(state))
+        except ArgumentError as error:
+            self.problems.append(Problem(place, str(error)))
+            return None
 
     def _protocol(self, name: str | None, module_class: type[Module], place: Place) -> Any:
         name = name or module_class.default_protocol

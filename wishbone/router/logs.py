@@ -60,7 +60,7 @@ class Stderr(Module):
 
     def consume_batch(self, batch: Batch) -> None:
         # With stderr gone, there is nowhere left to say so.
-        with suppress(OSError):
+        with suppress(OSError), self.stage.instance.turn_at("stderr"):
             write_console("stderr", "".join(f"{line}\n" for line in batch.payloads).encode(errors="backslashreplace"))
 
     def write_now(self, record: dict[str, Any]) -> None:

@@ -37,13 +37,13 @@ class Metrics:
         self._cancel()
 
     def _report(self) -> None:
-        module = self._module
+        module, instance = self._module, self._module.stage.instance
         common = {
             "time": module.clock.time(),
             "type": "wishbone",
             "source": os.uname().nodename,
             "unit": "",
-            "tags": [],
+            "tags": [f"instance:{instance.number}"] if instance.count > 1 else [],
         }
         counts = {name: counts_of(port) for name, port in module.ports.items()}
         metrics = []

@@ -46,7 +46,8 @@ class Reloader:
         except Exception as error:
             self._refuse(error)
             return
-        before, after = self._versions.by_module, versions.by_module
+        before = {name: version for name, version in self._versions.by_module.items() if name in router.modules}
+        after = {name: version for name, version in versions.by_module.items() if name in plan.modules}
         kept = {name: module for name, module in router.modules.items() if before.get(name) == after.get(name)}
         rerouted = _rerouted(router.routes, plan.routes)
         if before == after and not rerouted:
@@ -63,7 +64,7 @@ class Reloader:
 
     def _plan(self, blueprint: Blueprint, builder: Builder) -> Plan:
         stage = replace(self._router.stage, templates=builder.templates)
-        return plan_of(blueprint, builder, stage, self._router.make_system)
+        return plan_of(blueprint, builder, stage, self._router.make_system, self._router.only)
 
     def _refuse(self, error: Exception) -> None:
         reason = self._router.stage.secrets.hide(describe(error))
@@ -101,7 +102,7 @@ class Reloader:
         # An input's successor would read again whatever of its events has not settled.
         settling = router.downstream(*(one for one in leaving if one.reads_again))
         with closing(self._retirement()) as retirement:
-            retirement.end_runs([router.runs.pop(module) for module in leaving if module in router.runs])
+            retirement.end_runs([router.runs.pop(module) for module in list(router.runs) if module in leaving])
             for module in router.order:
                 leaves = module.name not in kept
                 if module in leading_there or module in settling:

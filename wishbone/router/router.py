@@ -1,6 +1,6 @@
 """A running pipeline."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import closing, suppress
 from functools import partial
 from typing import Any, NamedTuple, Self
@@ -10,12 +10,13 @@ from gevent.event import AsyncResult
 from gevent.event import Event as Signal
 
 from wishbone.actor.batch import Batch
-from wishbone.actor.books import Books
+from wishbone.actor.books import Books, Totals
 from wishbone.actor.clock import CURRENT_CLOCK, Clock, wait_for_any
 from wishbone.actor.config import Stage
 from wishbone.actor.errors import WishboneError, describe, unknown
 from wishbone.actor.event import Event
-from wishbone.actor.log import NOTICE, Log
+from wishbone.actor.instance import SUPERVISOR, Instance
+from wishbone.actor.log import DEBUG, NOTICE, Log
 from wishbone.actor.module import Module
 from wishbone.actor.ports import Input
 from wishbone.actor.queue import Queue
@@ -28,9 +29,9 @@ from wishbone.router.graph import Graph
 from wishbone.router.logs import LogFormat, formatter
 from wishbone.router.metrics import Metrics
 from wishbone.router.plan import Plan, plan_of
+from wishbone.router.state_folder import state_folder
 from wishbone.router.system import system_modules
 from wishbone.router.wiring import check_port
-from wishbone.state.folder import default_folder
 from wishbone.state.store import DEFAULT_QUOTA, Store
 
 # How long the last logs get to reach their outputs.
@@ -40,7 +41,7 @@ _LOG_GRACE = 0.5
 class Report(NamedTuple):
     """How a run ended."""
 
-    books: Books
+    books: Totals
     # Whether it ended because its inputs did, rather than by being stopped.
     finished: bool
     fault: str | None
@@ -77,7 +78,11 @@ class Router:
         failed_quota: int = DEFAULT_QUOTA,
         run_inputs: bool = True,
         clock: Clock | None = None,
+        only: Collection[str] = (),
+        instance: Instance | None = None,
     ) -> None:
+        instance = instance or Instance()
+        self.only = only
         builder = Builder(blueprint)
         loglevel = blueprint.loglevel if loglevel is None else loglevel
         self.log_format = log_format
@@ -85,8 +90,10 @@ class Router:
         self.stopping = Signal()
         # It is called between two stretches of waiting for the end, so the run cannot end meanwhile.
         self.on_reload: Callable[[], None] = lambda: self.log.warning("Only the wishbone command can reload.")
-        folder = state_dir or default_folder(blueprint.name, blueprint.root.file)
-        self.store = Store(folder, blueprint.fingerprint(), journal_quota, failed_quota)
+        # It returns when the inputs of the other instances have ended too.
+        self.wait_for_siblings: Callable[[], object] = lambda: None
+        folder = state_folder(blueprint, state_dir, only)
+        self.store = Store(folder, blueprint.fingerprint(), journal_quota, failed_quota, instance)
         self.stage = Stage(
             clock or Clock(),
             self.books,
@@ -100,11 +107,13 @@ class Router:
             self._flush_downstream,
             self.ask_to_reload,
             self.stopping.is_set,
-            lambda: self.stopping.is_set() or (not self._is_reloading and all(run.dead for run in self.runs.values())),
+            lambda: self.stopping.is_set() or (not self._is_reloading and all(run.dead for run in self._sources())),
             trace,
+            blueprint.pipeline,
+            instance,
         )
         self.make_system = partial(system_modules, loglevel=loglevel, style=formatter(log_format, color), syslog=syslog)
-        plan = plan_of(blueprint, builder, self.stage, self.make_system)
+        plan = plan_of(blueprint, builder, self.stage, self.make_system, only)
         self.adopt(plan, Graph(list(plan.modules.values()), plan.routes))
         self.log = Log(self.modules["_logs"], "_router")
         self.drain_timeout = drain_timeout
@@ -114,7 +123,7 @@ class Router:
         self._runs_inputs = run_inputs
         self.started: list[Module] = []
         self._metrics: list[Metrics] = []
-        self.runs: dict[Module, gevent.Greenlet[[], None]] = {}
+        self.runs: dict[InputModule, gevent.Greenlet[[], None]] = {}
         self._wants_reload = Signal()
         self._is_reloading = False
         self._feeds: dict[str, Queue] = {}
@@ -124,20 +133,24 @@ class Router:
         self._report: AsyncResult[Report] | None = None
 
     def adopt(self, plan: Plan, graph: Graph) -> None:
-        self.plan, self._graph = plan, graph
+        self.plan, self.graph = plan, graph
         self.blueprint, self.modules, self.routes = plan.blueprint, plan.modules, plan.routes
         self.inputs = [module for module in self.modules.values() if isinstance(module, InputModule)]
 
     @property
     def order(self) -> list[Module]:
-        return self._graph.order
+        return self.graph.order
 
     def downstream(self, *modules: Module) -> list[Module]:
-        return self._graph.downstream(*modules)
+        return self.graph.downstream(*modules)
 
     @property
     def is_running(self) -> bool:
         return self._has_started and not self.stopping.is_set()
+
+    @property
+    def is_finite(self) -> bool:
+        return self._runs_inputs and bool(self.inputs) and all(module.is_finite for module in self.inputs)
 
     def run(self) -> Report:
         self.start()
@@ -147,8 +160,7 @@ class Router:
         """Start every module, outputs first. If one cannot start, none is left running."""
         outer = CURRENT_CLOCK.set(self.stage.clock)
         try:
-            is_finite = self._runs_inputs and bool(self.inputs) and all(module.is_finite for module in self.inputs)
-            self.store.open(self.modules, self.log, from_start=self._from_start, is_finite=is_finite)
+            self.open_store()
             self.start_modules(self.order)
         except WishboneError:
             self._close(forget=False)
@@ -156,6 +168,9 @@ class Router:
         finally:
             CURRENT_CLOCK.reset(outer)
         self._has_started = True
+
+    def open_store(self) -> None:
+        self.store.open(self.modules, self.log, from_start=self._from_start, is_finite=self.is_finite)
 
     def start_modules(self, modules: list[Module]) -> None:
         """Start modules, given in route order. None runs unless all can."""
@@ -239,13 +254,15 @@ class Router:
         self.stop()
 
     def _log_directly(self, record: dict[str, Any]) -> None:
-        if record["level"] <= min(self._loglevel, NOTICE):
+        # A supervisor has no other way to log.
+        least_urgent = DEBUG if self.stage.instance.number == SUPERVISOR else NOTICE
+        if record["level"] <= min(self._loglevel, least_urgent):
             with suppress(OSError, ValueError, WishboneError):
                 sink = self.modules.get("_logs_syslog") or self.modules["_logs_stdout"]
                 sink.write_now(record)  # type: ignore[attr-defined]
 
     def _flush_downstream(self, name: str) -> None:
-        for module in self._graph.downstream(self.modules[name]):
+        for module in self.graph.downstream(self.modules[name]):
             module.actor.call(module.flush)
 
     def _finish(self) -> Report:
@@ -277,12 +294,25 @@ class Router:
             self.abort(f"the reload broke off: {describe(error)}")
         self._is_reloading = False
 
+    def _sources(self) -> "list[gevent.Greenlet[[], None]]":
+        """Return the runs of the inputs, but for those that only take back what this host gave to a broker."""
+        return [run for module, run in self.runs.items() if not module.is_internal]
+
     def _empty(self) -> None:
-        gevent.joinall(list(self.runs.values()))
+        gevent.joinall(sources := self._sources())
+        if len(sources) < len(self.runs) and not self.stopping.is_set():
+            from wishbone.router.broker_drain import drain_brokers
+
+            draining = gevent.spawn(drain_brokers, self)
+            try:
+                wait_for_any(draining, self.stopping)
+            finally:
+                draining.kill(block=False)
+            gevent.killall(list(self.runs.values()))
         if self._runs_inputs and any(module.is_serving for module in self.started):
-            drain(self._graph, self.books, self.store)
+            drain(self.graph, self.books, self.store)
             self.stopping.wait()
-        drain(self._graph, self.books, self.store)
+        drain(self.graph, self.books, self.store)
 
     def _drain_by_deadline(self, emptying: "gevent.Greenlet[[], None]") -> None:
         self.log.info("Stopping: the inputs are closed, and the queues drain.")
@@ -299,8 +329,11 @@ class Router:
             metrics.cancel()
         for log in self.log, *(module.log for module in self.started):
             log.close_window()
+        self.flush_logs()
+
+    def flush_logs(self) -> None:
         with gevent.Timeout(_LOG_GRACE, False):
-            flush(self._graph, self._graph.carrying_telemetry)
+            flush(self.graph, self.graph.carrying_telemetry)
 
     def _close(self, *, forget: bool) -> int:
         self.log.is_routed = False

@@ -22,6 +22,7 @@ class Versions:
         self._blueprint = blueprint
         self.code_files: set[str] = set()
         self.by_module = {name: self._version(entry) for name, entry in blueprint.modules.items() if entry}
+        self.by_module |= {name: _text(entry).encode() for name, entry in blueprint.route_ends().items()}
 
     def _version(self, entry: ModuleEntry) -> bytes:
         blueprint = self._blueprint

@@ -1,18 +1,18 @@
 """Turns the routing table into queues."""
 
-import re
+from collections.abc import Collection
 from typing import NamedTuple, TypeVar
 
+from wishbone.actor.config import Stage
 from wishbone.actor.errors import ArgumentError, unknown
 from wishbone.actor.module import Module, declared_ports
 from wishbone.actor.ports import Input, Output, Port, PortGroup
 from wishbone.actor.queue import Overflow, Queue
-from wishbone.config.blueprint import Blueprint, RouteEntry
+from wishbone.config.blueprint import Blueprint, Ends, RouteEntry
 from wishbone.config.problems import Place, Problem
 
 P = TypeVar("P", bound=Port)
 
-_ROUTE = re.compile(r"\s*([^.]+?)\.([^.]+?)\s*->\s*([^.]+?)\.([^.]+?)\s*")
 RESERVED = ("_success", "_failed", "_logs", "_metrics")
 
 
@@ -23,8 +23,16 @@ class Route(NamedTuple):
 
 class Wiring:
     def __init__(
-        self, modules: dict[str, Module], classes: dict[str, type[Module] | None], problems: list[Problem]
+        self,
+        modules: dict[str, Module],
+        classes: dict[str, type[Module] | None],
+        problems: list[Problem],
+        stage: Stage,
+        absent: Collection[str],
     ) -> None:
+        """`absent` names the modules that other hosts run."""
+        self._stage, self._absent = stage, absent
+        self._wired: set[Ends] = set()
         self.routes: list[Route] = []
         self._modules = modules
         self._classes = classes
@@ -46,18 +54,59 @@ class Wiring:
         target.queues.append(queue)
         self.routes.append(Route(source, queue))
 
+    def remove(self, unwanted: set[Module]) -> None:
+        """Take out modules that no other sends to."""
+        for module in unwanted:
+            del self._modules[module.name]
+        for source, queue in self.routes:
+            if source.module in unwanted:
+                queue.port.queues.remove(queue)
+        self.routes = [route for route in self.routes if route.source.module not in unwanted]
+
     def _wire_route(self, entry: RouteEntry, place: Place) -> None:
-        ends = _ROUTE.fullmatch(entry.route)
-        if not ends:
+        if not (ends := entry.ends()):
             self._problems.append(
                 Problem(place, f"write a route as 'module.queue -> module.queue', not {entry.route!r}")
             )
             return
-        source, target = self._port(ends[1], ends[2], Output, place), self._port(ends[3], ends[4], Input, place)
-        if source and target:
-            if any(queue.port is target for queue in source.queues):
-                self._problems.append(Problem(place, f"{source} is already routed to {target}"))
+        if ends in self._wired:
+            self._problems.append(Problem(place, "{}.{} is already routed to {}.{}".format(*ends)))
+        self._wired.add(ends)
+        if entry.claim_after and not entry.via:
+            self._problems.append(Problem(place.at("claim_after"), "claim_after needs via"))
+        has_source, has_target = ends.source not in self._absent, ends.target not in self._absent
+        source = self._port(ends.source, ends.source_queue, Output, place) if has_source else None
+        target = self._port(ends.target, ends.target_queue, Input, place) if has_target else None
+        if entry.via:
+            self._wire_over_broker(entry, ends, source, target, place)
+        elif source and target:
             self.connect(source, target, entry.size, entry.overflow)
+        # Each host has system modules of its own.
+        elif has_source != has_target and not ends.target.startswith("_"):
+            here, there = (ends.source, ends.target) if has_source else (ends.target, ends.source)
+            advice = f"give it a via, or run {there} with {here}"
+            self._problems.append(Problem(place, f"--only cuts the route {ends}; {advice}"))
+
+    def _wire_over_broker(
+        self, entry: RouteEntry, ends: Ends, source: Output | None, target: Input | None, place: Place
+    ) -> None:
+        from wishbone.router.bridges import bridge
+
+        if not (source or target):
+            return
+        try:
+            sender, receiver = bridge(entry, ends, self._stage, is_internal=bool(source and target))
+        except ArgumentError as error:
+            self._problems.append(Problem(place.at("via"), str(error)))
+            return
+        # The route's own size is that of its part in the broker.
+        size = min(self._stage.queue_size, sender.link.size)
+        if source:
+            self._modules[sender.name] = sender
+            self.connect(source, sender.inbox, size, entry.overflow)
+        if target:
+            self._modules[receiver.name] = receiver
+            self.connect(receiver.outbox, target, size)
 
     def _port(self, module_name: str, name: str, kind: type[P], place: Place) -> P | None:
         if module_name not in self._classes:

@@ -7,6 +7,7 @@ from typing import Any
 from uuid import UUID
 
 import msgpack
+from msgspec import ValidationError, convert
 
 from wishbone.actor.batch import Batch
 from wishbone.actor.envelope import Envelope
@@ -33,6 +34,7 @@ _CODES = {kind: code for code, (kind, _, _) in _EXTENSIONS.items()}
 # What a subclass, such as Counter or Markup, is stored as.
 _BASES = (dict, list, str, float, bytes)
 _NUMBER_BYTES = 16
+_ENVELOPE = tuple[float, int, tuple[str, ...], dict[Any, Any]]
 
 
 class Damaged(WishboneError):
@@ -89,7 +91,19 @@ def pack_batch(batch: Batch, *, or_repr: bool = False) -> bytes:
 
 
 def unpack_batch(packed: bytes, receipt: Receipt) -> Batch:
-    payloads, identities, fields, places, timestamp, ttl, visited, has_expired = unpack(packed)
+    try:
+        batch = _batch_of(unpack(packed), receipt)
+        envelope = batch.envelope
+        convert((envelope.timestamp, envelope.ttl, envelope.visited, envelope.fields), _ENVELOPE)
+    except (ValueError, TypeError, LookupError, ValidationError) as error:
+        raise Damaged(f"a stored batch cannot be read: {describe(error)}") from None
+    if type(batch.payloads) is not list or len(batch) != len(envelope.identities):  # type: ignore[arg-type]
+        raise Damaged("a stored batch cannot be read: its columns differ in length")
+    return batch
+
+
+def _batch_of(columns: Any, receipt: Receipt) -> Batch:
+    payloads, identities, fields, places, timestamp, ttl, visited, has_expired = columns
     own = {row: fields[place] for row, place in enumerate(places) if place}
     envelope = Envelope(
         receipt, list(map(_nested, identities)), timestamp, ttl, fields[0], own, tuple(visited), has_expired

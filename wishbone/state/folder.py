@@ -8,8 +8,13 @@ from contextlib import suppress
 from hashlib import blake2b
 from pathlib import Path
 
+import gevent
+
 from wishbone.actor.clock import FILE_TIME_LAG
 from wishbone.actor.errors import WishboneError
+
+# How long the instances of a supervisor that was killed may take to follow it.
+_ORPHAN_SECONDS = 20
 
 
 def default_folder(name: str | None, bootstrap_path: str) -> str | None:
@@ -20,10 +25,13 @@ def default_folder(name: str | None, bootstrap_path: str) -> str | None:
 
     # Links are not resolved, since a deployment's link stays while its target changes.
     key = name or os.path.abspath(bootstrap_path)
-    label = re.sub(r"[^\w-]", "_", name or os.path.splitext(os.path.basename(key))[0])[:50]
-    if label != name:
-        label += "-" + blake2b(os.fsencode(key), digest_size=6).hexdigest()
-    return os.path.join(user_state_dir("wishbone"), label)
+    return os.path.join(user_state_dir("wishbone"), label(name or Path(key).stem, key))
+
+
+def label(text: str, key: str) -> str:
+    """Make a folder's name of a text, and tell it from that of any other key."""
+    name = re.sub(r"[^\w-]", "_", text)[:50]
+    return name if name == key else f"{name}-{blake2b(os.fsencode(key), digest_size=6).hexdigest()}"
 
 
 class Folder:
@@ -36,6 +44,12 @@ class Folder:
     @property
     def is_ours(self) -> bool:
         return self._lock is not None
+
+    def of_instance(self, number: int) -> "Folder":
+        return Folder(os.path.join(self.path, f"instance-{number}"))
+
+    def of_instances(self) -> list["Folder"]:
+        return [Folder(str(path)) for path in sorted(Path(self.path).glob("instance-*"))]
 
     def create(self) -> None:
         os.makedirs(self.path, 0o700, exist_ok=True)
@@ -61,6 +75,19 @@ class Folder:
             os.pwrite(descriptor, b"%d %f\n" % (os.getpid(), crashed_since or time.time() - FILE_TIME_LAG), 0)
         return crashed_since
 
+    def wait_for_instances(self) -> None:
+        """Raise if those of an earlier run go on."""
+        deadline, folders = time.monotonic() + _ORPHAN_SECONDS, self.of_instances()
+        while folders:
+            try:
+                folders[-1].lock()
+            except WishboneError:
+                if time.monotonic() > deadline:
+                    raise
+                gevent.sleep(0.05)
+            else:
+                folders.pop().unlock(is_clean=True)
+
     def unlock(self, *, is_clean: bool) -> None:
         if self._lock is not None:
             if is_clean:
@@ -76,6 +103,8 @@ class Folder:
 
     def ring(self) -> bool:
         """Tell the running router that the failed events have changed. Return whether there is one."""
+        for folder in self.of_instances():
+            folder.ring()
         try:
             descriptor = os.open(self._bell, os.O_WRONLY | os.O_NONBLOCK)
         except OSError:

@@ -1,13 +1,16 @@
 """Moves rows between the journal and the failed events, at a start or a replay."""
 
-from collections.abc import Container
+import os
+from collections.abc import Container, Iterator
 from sqlite3 import Connection
 from typing import NamedTuple
 
 from wishbone.actor.envelope import TTL
 from wishbone.actor.receipt import UNWATCHED
-from wishbone.state.codec import pack_batch, unpack_batch
+from wishbone.state.codec import Damaged, pack_batch, unpack_batch
+from wishbone.state.database import connect, transaction
 from wishbone.state.failed import insert_rows, rows_of
+from wishbone.state.folder import Folder
 from wishbone.state.journal import RECOVERED
 
 # A module's name, and that of one of its queues.
@@ -28,6 +31,25 @@ def backlogs(database: Connection, after_id: int = 0) -> list[Backlog]:
 
 def last_id(database: Connection) -> int:
     return int(database.execute("SELECT ifnull(max(id), 0) FROM journal").fetchone()[0])
+
+
+def gather_journals(database: Connection, folder: Folder) -> Iterator[str]:
+    """Move what the instances of an earlier run left into the folder's own database. Yield what went wrong."""
+    for other in folder.of_instances():
+        if not os.path.exists(other.database):
+            continue
+        try:
+            connect(other.database, verify=True).close()
+        except Damaged as error:
+            yield f"The journal of an instance was damaged ({error}) and is set aside as {other.set_database_aside()}."
+            continue
+        database.execute("ATTACH ? AS other", (other.database,))
+        with transaction(database):
+            for table, columns in ("journal", "lane, events"), ("failed", "time, error"):
+                names = f"module, queue, {columns}, batch"
+                database.execute(f"INSERT INTO {table} ({names}) SELECT {names} FROM other.{table} ORDER BY id")
+        database.execute("DETACH other")
+        os.remove(other.database)
 
 
 def take_replayed(database: Connection) -> list[Backlog]:

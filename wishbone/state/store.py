@@ -4,6 +4,7 @@ import os
 import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Collection
+from functools import partial
 from sqlite3 import Connection
 from typing import Any
 
@@ -12,6 +13,7 @@ from gevent.os import nb_read
 
 from wishbone.actor.batch import Batch
 from wishbone.actor.errors import WishboneError
+from wishbone.actor.instance import SUPERVISOR, Instance
 from wishbone.actor.log import Log
 from wishbone.actor.module import Module
 from wishbone.actor.ports import Input
@@ -39,10 +41,18 @@ class Store:
     """Nothing is created until it is needed. Without a folder, nothing outlives the run.
 
     Any number of routers may add failed events, but all else is for the one that has claimed it.
+
+    With `--instances`, the supervisor claims the folder and prepares it. The instances share its saved values
+    and failed events. The first also uses its journal, and each other one has a journal in a folder of its own.
     """
 
-    def __init__(self, folder: str | None, fingerprint: str, journal_quota: int, failed_quota: int) -> None:
+    def __init__(
+        self, folder: str | None, fingerprint: str, journal_quota: int, failed_quota: int, instance: Instance
+    ) -> None:
         self.folder = None if folder is None else Folder(folder)
+        # The one that this process locks.
+        self.own = self.folder.of_instance(instance.number) if self.folder and instance.is_supervised else self.folder
+        self._instance = instance
         self.fingerprint = fingerprint
         self.crashed_since: float | None = None
         self.has_kept_failed = False
@@ -58,16 +68,26 @@ class Store:
         self._log = log
         self._stage = next(iter(modules.values())).stage
         self.follow(modules, self.fingerprint)
-        self._writer = Writer(self._connect, log, self._stage.abort)
-        self._journal = Journal(self._writer, self._quotas[0])
+        self._writer = self._journal_writer = Writer(partial(_connect, self.folder), log, self._stage.abort)
+        if self._instance.number > 1:
+            self._journal_writer = Writer(partial(_connect, self.own), log, self._stage.abort)
+        self._journal = Journal(self._journal_writer, self._quotas[0])
         self._keeper = Keeper(self._writer, self._quotas[1])
         self._refusal: str | None = None
+        if self._instance.count > 1:
+            self.claim()
         if self.folder and os.path.exists(self.folder.database):
             if self.try_claim():
                 self._recover(self.folder, from_start, is_finite)
             else:
                 # What the other router saved is not ours to use, even if it goes away.
                 self._refusal = self._claim()
+        if self._instance.number == SUPERVISOR:
+            # Before there are instances to race for it, the database and the identity come to be.
+            self.identity()
+            self._writer.submit(lambda _: None)
+            if trouble := self.sync(_RECOVERY_WAIT):
+                raise WishboneError(trouble)
 
     def follow(self, modules: dict[str, Module], fingerprint: str) -> None:
         """Serve these modules from now on."""
@@ -91,7 +111,7 @@ class Store:
             return [row for module in modules for row in database.execute(statement, (module,))]
 
         self.sync(_RECOVERY_WAIT)
-        if self.folder and self.folder.is_ours and self._writer.connection:
+        if self.own and self.own.is_ours and self._writer.connection:
             self._writer.submit(select, note)
             self.sync(_RECOVERY_WAIT)
 
@@ -100,6 +120,9 @@ class Store:
     def identity(self) -> str:
         self.claim()
         return self.folder.identity() if self.folder else os.urandom(8).hex()
+
+    def identity_or_random(self) -> str:
+        return self.identity() if self.try_claim() else os.urandom(8).hex()
 
     def claim(self) -> None:
         if refusal := self._claim():
@@ -110,41 +133,63 @@ class Store:
 
     def _claim(self) -> str | None:
         """Return why the folder cannot be had, if so. The answer holds for the whole run."""
-        if self.folder and not self.folder.is_ours and not self._refusal:
+        if self.folder and self.own and not self.own.is_ours and not self._refusal:
             try:
-                self.crashed_since = self.folder.lock()
-                self._listener = gevent.spawn(self._listen, self.folder.open_bell())
+                self._lock(self.folder, self.own)
             except OSError as error:
                 self._refusal = f"cannot keep state in {self.folder.path}: {error.strerror}; choose another --state-dir"
             except WishboneError as error:
                 self._refusal = str(error)
-            else:
-                self._log.info(f"State is kept in {self.folder.path}")
+                self.own.unlock(is_clean=False)
         return self._refusal
 
-    def _connect(self) -> Connection:
-        if not self.folder:
-            return connect("")
-        self.folder.create()
-        return connect(self.folder.database)
+    def _lock(self, folder: Folder, own: Folder) -> None:
+        instance = self._instance
+        self.crashed_since = own.lock()
+        if instance.is_supervised:
+            self.crashed_since = instance.crashed_since
+        else:
+            folder.wait_for_instances()
+            self._log.info(f"State is kept in {folder.path}")
+        if instance.number != SUPERVISOR:
+            self._listener = gevent.spawn(self._listen, (own if instance.number > 1 else folder).open_bell())
 
     # Taking up earlier runs, and replays
 
     def _recover(self, folder: Folder, from_start: bool, is_finite: bool) -> None:
         try:
-            database = self._writer.connection = connect(folder.database, verify=True)
+            database = self._writer.connection = self._read_or_set_aside(folder)
+            if not self._instance.is_supervised:
+                for damage in recovery.gather_journals(database, folder):
+                    self._log.error(damage)
+                self._start_over_if_due(database, from_start, is_finite)
+            if self._journal_writer is not self._writer:
+                database = self._journal_writer.connection = _connect(self.own)
+        except (sqlite3.Error, Damaged) as error:
+            raise WishboneError(f"cannot open {folder.database}: {error}") from None
+        if self._instance.number != SUPERVISOR:
+            self._journal.last_old_id = recovery.last_id(database)
+            self._take_up_later(recovery.backlogs(database))
+            self.sync(_RECOVERY_WAIT)
+
+    def _read_or_set_aside(self, folder: Folder) -> Connection:
+        database = None
+        try:
+            database = connect(folder.database, verify=not self._instance.is_supervised)
             for module, key, value in database.execute("SELECT module, key, value FROM saved"):
                 self._saved[module][key] = unpack(value)
         except Damaged as error:
-            if self._writer.connection:
-                self._writer.connection.close()
-            self._writer.connection = None
+            if self._instance.is_supervised:
+                raise
+            if database:
+                database.close()
             self._saved.clear()
             aside = folder.set_database_aside()
             self._log.error(f"The state was damaged ({error}) and is set aside as {aside}. Inputs start over.")
-            return
-        except sqlite3.Error as error:
-            raise WishboneError(f"cannot open {folder.database}: {error}") from None
+            return connect(folder.database)
+        return database
+
+    def _start_over_if_due(self, database: Connection, from_start: bool, is_finite: bool) -> None:
         is_other_job = is_finite and self._saved[_ROUTER].get("fingerprint", self.fingerprint) != self.fingerprint
         if is_other_job and not from_start:
             self._log.notice("The pipeline has changed since its last run was cut short, so it starts over.")
@@ -152,9 +197,6 @@ class Store:
             if is_finite and any(key.startswith("read:") for saved in self._saved.values() for key in saved):
                 self._fail_leftovers(database)
             self.forget_saved(keeping=() if from_start else (LASTING,))
-        self._journal.last_old_id = recovery.last_id(database)
-        self._take_up_later(recovery.backlogs(database))
-        self.sync(_RECOVERY_WAIT)
 
     def _fail_leftovers(self, database: Connection) -> None:
         """A job that starts over reads everything again, so what it had left would come twice, or in another job."""
@@ -170,14 +212,14 @@ class Store:
         """Queue the work of finding replayed events, and of handing those and `earlier` ones to their modules."""
         now = self._stage.clock.time()
 
-        def find(database: Connection) -> tuple[list[Backlog], list[Backlog], int]:
+        def find(database: Connection) -> tuple[list[Backlog], list[Backlog]]:
             found = earlier + recovery.take_replayed(database)
-            return found, recovery.fail_orphans(database, found, self._ports, now), stored_size(database)
+            return found, recovery.fail_orphans(database, found, self._ports, now)
 
-        self._writer.submit(find, lambda result: self._take_up(*result))
+        self._journal_writer.submit(find, lambda result: self._take_up(*result))
+        self._writer.submit(stored_size, self._keeper.set_size)
 
-    def _take_up(self, found: list[Backlog], orphans: list[Backlog], failed_size: int) -> None:
-        self._keeper.set_size(failed_size)
+    def _take_up(self, found: list[Backlog], orphans: list[Backlog]) -> None:
         for module, queue, events, _ in orphans:
             self._log.error(
                 f"{events:,} stored events were bound for {module}.{queue}, which is gone. They are among the failed "
@@ -258,6 +300,8 @@ class Store:
 
     def forget_saved(self, keeping: tuple[str, ...] = (LASTING,)) -> None:
         """Drop all positions and keyed state, but for the keys that begin in one of these ways."""
+        if self._instance.is_supervised:
+            return
         for module, saved in self._saved.items():
             self._saved[module] = {key: value for key, value in saved.items() if key.startswith(keeping)}
         self._unsaved = {place: value for place, value in self._unsaved.items() if place[1].startswith(keeping)}
@@ -271,7 +315,8 @@ class Store:
 
     def sync(self, seconds: float | None = None) -> str | None:
         """Wait until all is on disk, or else say why it is not."""
-        return None if self._writer.wait(seconds) else self._writer.trouble or "the disk is too slow"
+        late = (writer for writer in (self._journal_writer, self._writer) if not writer.wait(seconds))
+        return next((writer.trouble or "the disk is too slow" for writer in late), None)
 
     def stop_taking_up(self) -> None:
         """Leave later replays to the next run, and keep waiting failed events whatever the quota."""
@@ -279,8 +324,16 @@ class Store:
             self._listener.kill()
         self._keeper.write(past_quota=True)
 
-    def close(self, *, has_run: bool) -> None:
-        self._writer.close()
-        if self.folder:
+    def close(self, *, has_run: bool, has_crashed: bool = False) -> None:
+        for writer in {self._journal_writer, self._writer}:
+            writer.close()
+        if self.own:
             # A start that failed has repaired nothing of what a crash left.
-            self.folder.unlock(is_clean=has_run or self.crashed_since is None)
+            self.own.unlock(is_clean=not has_crashed and (has_run or self.crashed_since is None))
+
+
+def _connect(folder: Folder | None) -> Connection:
+    if not folder:
+        return connect("")
+    folder.create()
+    return connect(folder.database)

@@ -7,18 +7,17 @@ from http import HTTPStatus
 from typing import Any
 
 import gevent
-from gevent import socket as cooperative
 from gevent import ssl
 from gevent.server import StreamServer
 
 from wishbone.actor.clock import Cancel
 from wishbone.actor.module import Module
 from wishbone.transport.http_connection import Connection, Refusal, Request
+from wishbone.transport.listeners import listen
 
 MAX_CONNECTIONS = 1000
 # Bodies on their way in may take up so many times the largest one.
 _BODIES_IN_MEMORY = 16
-_BACKLOG = 1024
 
 
 class Server:
@@ -49,10 +48,7 @@ class Server:
 
     def listen(self, address: str, port: int, tls: ssl.SSLContext | None) -> None:
         self._tls, self.is_tls = tls, tls is not None
-        family = socket.AF_INET6 if ":" in address else socket.AF_INET
-        bound = socket.create_server((address, port), family=family, backlog=_BACKLOG, reuse_port=self.shares_port)
-        listener = cooperative.socket(fileno=bound.detach())
-        listener.setblocking(False)
+        listener = listen(self._module, address, port, socket.SOCK_STREAM, is_shared=self.shares_port)
         self._listener = StreamServer(listener, self._serve)
         self._module.log.info(f"Listening on http{'s' if tls else ''}://{address}:{self._listener.server_port}")
 

@@ -89,6 +89,12 @@ class HttpServer(Http):
         self._hashes = {"": htpasswd}
         self._has_resource_file, self._is_open_by_default = False, resource == _OPEN
 
+    def check_routes(self) -> None:
+        super().check_routes()
+        if self.password_files.is_routed or self.resource_files.is_routed:
+            # Only the first instance would learn who may send.
+            self.divides_work_by = None
+
     def on__htpasswd(self, event: Event) -> None:
         def read(path: str) -> dict[str, str]:
             with open(path, encoding="utf-8-sig") as file:

@@ -1,5 +1,6 @@
 from contextvars import copy_context
 from functools import partial
+from itertools import islice
 from typing import Annotated, Any
 
 import gevent
@@ -22,7 +23,7 @@ from wishbone.transport.amqp import Broker, Topology
 _MESSAGES_PER_BATCH = 250
 
 
-class _Session:
+class Session:
     """The deliveries of one connection. Their tags mean nothing on another."""
 
     def __init__(self) -> None:
@@ -32,6 +33,11 @@ class _Session:
         # By tag, whether to acknowledge or else to requeue.
         self.verdicts: dict[int, bool] = {}
         self.has_news = Signal()
+        # How many consumers there have been, and the last tag from before the present one.
+        self.consumers = self.tag_before_consumer = self.last_tag = 0
+
+    def unanswered_of_consumer(self, most: int) -> int:
+        return sum(tag > self.tag_before_consumer for tag in islice(reversed(self.unanswered), most))
 
     def decide(self, tags: list[int], is_done: bool) -> None:
         for tag in tags:
@@ -75,6 +81,7 @@ class Amqp(InputModule):
     cancel = Input("Events whose message is to go back into the broker's queue.", steers=True)
 
     reads_again = True
+    divides_work_by = "event"
 
     def __init__(
         self,
@@ -103,8 +110,8 @@ class Amqp(InputModule):
             url, ca_file, timeout, heartbeat, Topology(exchange, options[0], queue, options[1], routing_keys)
         )
         self._prefetch = prefetch
-        self._session = _Session()
-        self._heeds_ack, self._is_stopping = True, False
+        self._session = Session()
+        self._heeds_ack, self.is_stopping = True, False
 
     def run(self) -> None:
         # The connection outlives this greenlet, to acknowledge what drains after a stop.
@@ -112,7 +119,7 @@ class Amqp(InputModule):
         try:
             Signal().wait()
         finally:
-            self._is_stopping = True
+            self.is_stopping = True
 
     def stop(self) -> None:
         if self.broker.channel:
@@ -134,30 +141,48 @@ class Amqp(InputModule):
         if session:
             session.decide([tag], False)
 
-    def _delivery_of(self, event: Event) -> tuple[_Session | None, int]:
+    def subscribe(self, session: Session) -> None:
+        """Start a consumer, with a prefetch of its own, in place of the last. Only the first waits for an answer."""
+        channel, last = self.broker.channel, session.consumers
+        if last:
+            channel.basic_cancel(str(last), nowait=True)
+            # Deliveries to the last may still be on their way.
+            channel.callbacks.pop(str(last - 1), None)
+        session.consumers, session.tag_before_consumer = last + 1, session.last_tag
+        on_message = partial(self._on_message, session)
+        channel.basic_consume(self.broker.topology.queue, str(last + 1), nowait=bool(last), callback=on_message)
+
+    def make_room(self, session: Session) -> float | None:
+        """If the broker cannot send more, do something about it, and return how soon to look again."""
+        if len(session.unanswered) < self._prefetch:
+            return None
+        self.stage.flush_downstream(self.name)
+        return FLUSH_INTERVAL
+
+    def _delivery_of(self, event: Event) -> tuple[Session | None, int]:
         note = event.get(f"tmp.{self.name}")
         return self._session if note.get("connection") == self._session.name else None, event.get(
             f"tmp.{self.name}.delivery_tag"
         )
 
     def _consume(self) -> None:
-        if self._is_stopping:
+        if self.is_stopping:
             return
-        broker, session = self.broker, _Session()
+        broker, session = self.broker, Session()
         self._session = session
         try:
             with broker.guard():
                 broker.connect()
                 broker.channel.auto_decode = False
                 broker.channel.basic_qos(0, self._prefetch, False)
-                broker.channel.basic_consume(broker.topology.queue, callback=partial(self._on_message, session))
+                self.subscribe(session)
             self.log.info(f"Consuming {broker.topology.queue} at {broker.address}.")
             self._read_and_answer(session)
         except Retry:
             broker.drop()
             raise
 
-    def _read_and_answer(self, session: _Session) -> None:
+    def _read_and_answer(self, session: Session) -> None:
         broker = self.broker
 
         def read() -> Retry:
@@ -174,11 +199,10 @@ class Amqp(InputModule):
         reader = gevent.spawn(read)
         try:
             while not reader.ready():
-                is_full = len(session.unanswered) >= self._prefetch
-                if is_full:
-                    self.stage.flush_downstream(self.name)
+                with broker.guard():
+                    pause = self.make_room(session)
                 # Real time, because the broker's patience does not follow a test's clock.
-                session.has_news.wait(FLUSH_INTERVAL if is_full else broker.connection.heartbeat / 2 or None)
+                session.has_news.wait(pause or broker.connection.heartbeat / 2 or None)
                 session.has_news.clear()
                 with broker.guard():
                     session.answer(broker.channel)
@@ -187,9 +211,9 @@ class Amqp(InputModule):
         finally:
             reader.kill()
 
-    def _on_message(self, session: _Session, message: Any) -> None:
+    def _on_message(self, session: Session, message: Any) -> None:
         # What comes after a stop goes back to the queue when we close.
-        if self._is_stopping:
+        if self.is_stopping:
             return
         if not session.arrived:
             gevent.get_hub().loop.run_callback(copy_context().run, self._pass_on, session)
@@ -197,7 +221,7 @@ class Amqp(InputModule):
         if len(session.arrived) >= _MESSAGES_PER_BATCH:
             self.actor.give_way()
 
-    def _pass_on(self, session: _Session) -> None:
+    def _pass_on(self, session: Session) -> None:
         """The prefetch bounds what is under way, so there is no need to wait for room, and heartbeats go on."""
         if self.held_until:
             context = copy_context()
@@ -207,6 +231,7 @@ class Amqp(InputModule):
         messages = [(as_bytes(message.body), _note(session, message)) for message in arrived]
         tags = [note["delivery_tag"] for _, note in messages]
         session.unanswered |= dict.fromkeys(tags)
+        session.last_tag = tags[-1]
         receipt = Receipt(self, is_brokered=True)
         batch, rejects = self.decode_messages(messages, receipt)
         if self.ack.is_routed and self._heeds_ack:
@@ -219,7 +244,7 @@ class Amqp(InputModule):
             session.has_news.set()
 
 
-def _note(session: _Session, message: Any) -> dict[str, Any]:
+def _note(session: Session, message: Any) -> dict[str, Any]:
     delivery, headers = message.delivery_info, message.properties.get("application_headers")
     return {
         "delivery_tag": delivery["delivery_tag"],

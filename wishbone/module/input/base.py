@@ -1,7 +1,7 @@
 """The base class of inputs."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from gevent.event import Event as Signal
 
@@ -28,6 +28,10 @@ class InputModule(DecodingModule):
 
     # Whether this is a job's input, which ends, rather than a service's.
     is_finite = False
+    # What each of its replicas gets some of: files and connections, or single events. Otherwise it runs once.
+    divides_work_by: Literal["source", "event"] | None = None
+    # Whether it is the end of a route with `via`, and whether this host has the other end too.
+    is_route_end = is_internal = False
     # While a reload changes what lies downstream, new events wait for this.
     held_until: Signal | None = None
 

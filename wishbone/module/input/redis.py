@@ -16,7 +16,7 @@ from wishbone.transport.redis import Server
 
 Entry = tuple[bytes, dict[bytes, bytes] | None]
 
-_ENTRIES_PER_READ = 500
+GROUP = "wishbone"
 
 
 class Redis(InputModule):
@@ -34,6 +34,8 @@ class Redis(InputModule):
     """
 
     reads_again = True
+    divides_work_by = "event"
+    entries_per_read = 500
 
     def __init__(
         self,
@@ -43,7 +45,7 @@ class Redis(InputModule):
         field: Annotated[
             str | None, Doc("The field with the message. With null, the data is the mapping of all fields.")
         ] = "data",
-        group: Annotated[str, Doc("Routers in one group share the entries.")] = "wishbone",
+        group: Annotated[str, Doc("Routers in one group share the entries.")] = GROUP,
         consumer: Annotated[str | None, Doc("Instead of our own name, which stays with the state folder.")] = None,
         start_at: Annotated[Literal["beginning", "end"], Doc("Where a new group starts.")] = "beginning",
         claim_after: Annotated[Period, Doc("How long a consumer may be away before its entries are claimed.")] = 60,
@@ -55,8 +57,8 @@ class Redis(InputModule):
         **common: Any,
     ) -> None:
         super().__init__(actor_config, **common)
-        self._server = Server(url, ca_file, timeout)
-        self._stream, self._group, self._consumer = stream, group, consumer
+        self.server = Server(url, ca_file, timeout)
+        self._stream, self._group, self.consumer_name = stream, group, consumer
         self._field = field and field.encode()
         self._first_id = "0" if start_at == "beginning" else "$"
         self._claim_after = claim_after
@@ -69,7 +71,8 @@ class Redis(InputModule):
         self._has_acknowledged = Signal()
 
     def start(self) -> None:
-        self._consumer = self._consumer or f"{self.name}-{self.stage.store.identity()}"
+        name = self.consumer_name or f"{self.name}-{self.stage.store.identity()}"
+        self.consumer_name = name + self.stage.instance.suffix
 
     def run(self) -> None:
         # This outlives the reading, to acknowledge what drains after a stop.
@@ -78,41 +81,50 @@ class Redis(InputModule):
 
     def stop(self) -> None:
         try:
-            self._acknowledge()
+            self._report_settled()
         except Retry as error:
             self.log.warning(f"The last entries will come again: {error}")
-        self._server.client.close()
+        self.server.client.close()
+
+    @property
+    def is_full(self) -> bool:
+        return len(self._held) >= self._max_unsettled
+
+    def acknowledge(self, pipeline: Any, ids: list[bytes]) -> None:
+        pipeline.xack(self._stream, self._group, *ids)
 
     def _read(self) -> None:
-        client, names = self._server.client, (self._group, self._consumer)
-        with self._server.guard():
+        client, names = self.server.client, (self._group, self.consumer_name)
+        with self.server.guard():
             try:
                 client.xgroup_create(self._stream, self._group, self._first_id, mkstream=True)
-            except self._server.library.ResponseError as error:
+            except self.server.library.ResponseError as error:
                 if "BUSYGROUP" not in str(error):
                     raise
-            self.log.info(f"Reading {self._stream} at {self._server.address}.")
+            self.log.info(f"Reading {self._stream} at {self.server.address}.")
             last = b"0"
-            while pending := client.xreadgroup(*names, {self._stream: last}, _ENTRIES_PER_READ)[0][1]:
+            while pending := client.xreadgroup(*names, {self._stream: last}, self.entries_per_read)[0][1]:
                 last = pending[-1][0]
                 self._pass_on(pending)
             while True:
                 self._claim_abandoned()
                 next_claim = self.clock.monotonic() + self._claim_after / 2
                 while self.clock.monotonic() < next_claim:
-                    for _, entries in client.xreadgroup(*names, {self._stream: ">"}, _ENTRIES_PER_READ, self._block_ms):
+                    for _, entries in client.xreadgroup(
+                        *names, {self._stream: ">"}, self.entries_per_read, self._block_ms
+                    ):
                         self._pass_on(entries)
 
     def _claim_abandoned(self) -> None:
         position = None
         while position != b"0-0":
-            position, entries, *_ = self._server.client.xautoclaim(
+            position, entries, *_ = self.server.client.xautoclaim(
                 self._stream,
                 self._group,
-                self._consumer,
+                self.consumer_name,
                 int(self._claim_after * 1000),
                 position or 0,
-                _ENTRIES_PER_READ,
+                self.entries_per_read,
             )
             self._pass_on(entries)
 
@@ -128,7 +140,7 @@ class Redis(InputModule):
         self.emit_batch(
             *self._decoded([(fields, {"id": entry_id.decode()}) for entry_id, fields in entries if fields], receipt)
         )
-        while len(self._held) >= self._max_unsettled:
+        while self.is_full:
             self._has_acknowledged.clear()
             self.stage.flush_downstream(self.name)
             self.clock.wait(self._has_acknowledged, FLUSH_INTERVAL)
@@ -152,20 +164,21 @@ class Redis(InputModule):
         next_renewal = 0.0
         while True:
             self._has_settled.clear()
-            self._acknowledge()
+            self._report_settled()
             if self.clock.monotonic() >= next_renewal:
                 next_renewal = self.clock.monotonic() + self._claim_after / 3
                 if self._held:
-                    with self._server.guard():
-                        self._server.client.xclaim(
-                            self._stream, self._group, self._consumer, 0, list(self._held), justid=True
+                    with self.server.guard():
+                        self.server.client.xclaim(
+                            self._stream, self._group, self.consumer_name, 0, list(self._held), justid=True
                         )
             self.clock.wait(self._has_settled, next_renewal - self.clock.monotonic())
 
-    def _acknowledge(self) -> None:
+    def _report_settled(self) -> None:
         if ids := self._settled[:]:
-            with self._server.guard():
-                self._server.client.xack(self._stream, self._group, *ids)
+            with self.server.guard():
+                self.acknowledge(pipeline := self.server.client.pipeline(), ids)
+                pipeline.execute()
             del self._settled[: len(ids)]
             self._held.difference_update(ids)
             self._has_acknowledged.set()

@@ -12,6 +12,7 @@ from wishbone.actor.config import ActorConfig
 from wishbone.module.input.base import InputModule
 from wishbone.module.input.pipe import read_stream
 from wishbone.protocol.base import CHUNK_BYTES
+from wishbone.transport.listeners import listen
 from wishbone.transport.tls import server_context
 
 # About as much as a socket's buffer can hold.
@@ -33,6 +34,7 @@ class Tcp(InputModule):
 
     may_lose = "TCP cannot confirm, so a crash costs what is under way"
     default_protocol = "plain"
+    divides_work_by = "source"
 
     def __init__(
         self,
@@ -53,8 +55,9 @@ class Tcp(InputModule):
 
     def start(self) -> None:
         self._tls = server_context(*self._certificate)
-        self._server = StreamServer(self._address, self._serve, backlog=1024, spawn=self._connections)
-        self._server.init_socket()
+        self._server = StreamServer(
+            listen(self, *self._address, socket.SOCK_STREAM), self._serve, spawn=self._connections
+        )
         self.log.info(f"Listening on tcp://{self._address[0]}:{self._server.server_port}")
 
     def run(self) -> None:

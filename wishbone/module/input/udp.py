@@ -9,6 +9,7 @@ from wishbone.actor.config import ActorConfig
 from wishbone.actor.receipt import Receipt
 from wishbone.module.input.base import InputModule
 from wishbone.protocol.base import Reject
+from wishbone.transport.listeners import listen
 
 _LARGEST_DATAGRAM = 65535
 _BUFFER_BYTES = 8 * 1024 * 1024
@@ -30,6 +31,7 @@ class Udp(InputModule):
 
     may_lose = "UDP cannot confirm, or make its sender wait"
     default_protocol = "plain"
+    divides_work_by = "source"
 
     def __init__(
         self,
@@ -43,12 +45,10 @@ class Udp(InputModule):
         self._is_text = hasattr(self.decoder, "charset")
 
     def start(self) -> None:
-        self._socket = socket.socket(socket.AF_INET6 if ":" in self._address[0] else socket.AF_INET, socket.SOCK_DGRAM)
+        self._socket = listen(self, *self._address, socket.SOCK_DGRAM)
         # The system may allow less.
         with suppress(OSError):
             self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _BUFFER_BYTES)
-        self._socket.bind(self._address)
-        self._socket.setblocking(False)
         self.log.info(f"Listening on udp://{self._address[0]}:{self._socket.getsockname()[1]}")
 
     def run(self) -> None:

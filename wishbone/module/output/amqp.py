@@ -100,7 +100,7 @@ class Amqp(OutputModule):
         """Return the broker's objection, if it closes the channel over one of the messages."""
         broker = self.broker
         if not broker.channel:
-            self._connect()
+            self.connect()
         channel, make, exchange = broker.channel, broker.library.Message, broker.topology.exchange
         self._unconfirmed = dict(enumerate(range(len(batch)), self._published + 1))
         self._published += len(batch)
@@ -116,7 +116,7 @@ class Amqp(OutputModule):
             return str(error)
         return None
 
-    def _connect(self) -> None:
+    def connect(self) -> None:
         self.broker.connect()
         channel = self.broker.channel
         channel.confirm_select()

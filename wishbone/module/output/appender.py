@@ -3,31 +3,60 @@
 import os
 import stat
 from codecs import BOM_UTF8
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import count
 
 from gevent.os import nb_write
 
 from wishbone.actor.errors import Undeliverable
+from wishbone.actor.locks import locked
 from wishbone.protocol.base import Encoder
 
 
 class Appender:
-    """An open file, and the folders that must be synced before its name is safe."""
+    """An open file, and the folders that must be synced before its name is safe.
+
+    Other processes may append to it too: call `look` and `append` inside `locked`.
+    """
 
     def __init__(self, path: str, terminator: bytes, header: bytes) -> None:
-        if header and os.path.isfile(path) and os.path.getsize(path) and _first_line(path) != header.rstrip():
-            raise Undeliverable(f"{path} has another header; set the protocol's columns to match it")
+        self._path, self._terminator, self._header = path, terminator, header
         self._unsynced_folders = [] if os.path.exists(path) else _make_folders(os.path.dirname(os.path.abspath(path)))
         # Non-blocking, in case the path is a pipe.
         self._descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK, 0o666)
-        status = os.fstat(self._descriptor)
-        self.is_regular = stat.S_ISREG(status.st_mode)
-        self.is_empty = not status.st_size
-        # A last line that lacks its end must not run into our first.
-        is_unended = self.is_regular and not _ends_with(path, terminator, status.st_size)
-        self._owed = header if self.is_empty else terminator if is_unended else b""
-        self.size = status.st_size + len(self._owed)
+        self.status = os.fstat(self._descriptor)
+        self.is_regular = stat.S_ISREG(self.status.st_mode)
+        self.is_new, self.is_in_use = True, False
+        self._owed = b""
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        self.is_in_use = True
+        try:
+            with locked(self._descriptor):
+                yield
+        finally:
+            self.is_in_use = False
+
+    @property
+    def is_at_path(self) -> bool:
+        try:
+            return os.path.samestat(os.stat(self._path), self.status)
+        except FileNotFoundError:
+            return False
+
+    def look(self) -> None:
+        """Find out how large the file is, and what must come before our records."""
+        size = os.fstat(self._descriptor).st_size if self.is_regular else int(not self.is_new)
+        self.is_empty = not size
+        self._owed = self._header if self.is_empty else b""
+        if self.is_new and size and self.is_at_path:
+            if self._header and _first_line(self._path) != self._header.rstrip():
+                raise Undeliverable(f"{self._path} has another header; set the protocol's columns to match it")
+            # A last line that lacks its end must not run into our first.
+            self._owed = b"" if _ends_with(self._path, self._terminator, size) else self._terminator
+        self.size = size + len(self._owed)
 
     def append(self, records: bytes) -> None:
         """Write all of the records or, in a regular file, none."""
@@ -40,8 +69,7 @@ class Appender:
             if written and self.is_regular:
                 os.ftruncate(self._descriptor, os.lseek(self._descriptor, 0, os.SEEK_CUR) - written)
             raise
-        self._owed, self.is_empty = b"", False
-        self.size += len(records)
+        self.is_new = False
 
     def sync(self) -> None:
         """Make what was written safe. This blocks, so call it in a thread."""

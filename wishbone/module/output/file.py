@@ -78,25 +78,36 @@ class File(OutputModule):
             except (OSError, Undeliverable) as error:
                 for rest in unwritten:
                     rest.fail_all(error)
+            if self._files and not self._sync_timer.is_running:
+                self._sync_timer.start(SYNC_INTERVAL)
 
     def _write(self, path: str, batch: Batch) -> list[Batch]:
-        """Write a batch or, if the file must roll within it, return its halves, the first one last."""
+        """Return what is still to be written, the first part last, if the file must roll."""
         if not (records := self.encode_stream(batch)):
             return []
         file = self._files.get(path) or self._open(path)
-        if self._max_size and file.is_regular and file.size + len(records) > self._max_size:
-            if len(batch) > 1:
+        with file.locked():
+            self._repair(path, file)
+            file.look()
+            is_full = self._max_size and file.is_regular and file.size + len(records) > self._max_size
+            if is_full and len(batch) > 1:
                 return [batch[len(batch) // 2 :].healthy(), batch[: len(batch) // 2].healthy()]
-            if not file.is_empty:
-                self.flush()
+            # Another instance may have rolled it.
+            has_rolled = self._max_size and file.is_regular and not file.is_at_path
+            if not has_rolled and (not is_full or file.is_empty):
+                self._append(file, records, batch)
+                return []
+            if not has_rolled:
                 roll(path, self._keep)
-                file = self._open(path)
+        self.flush()
+        return [batch]
+
+    def _append(self, file: Appender, records: bytes, batch: Batch) -> None:
+        self.stage.instance.mark_writing(file.status.st_ino, True)
         file.append(records)
+        self.stage.instance.mark_writing(file.status.st_ino, False)
         if file.is_regular:
             self._unsynced.add(batch)
-            if not self._sync_timer.is_running:
-                self._sync_timer.start(SYNC_INTERVAL)
-        return []
 
     def _open(self, path: str) -> Appender:
         if len(self._files) >= _MAX_OPEN_FILES:
@@ -104,7 +115,6 @@ class File(OutputModule):
         try:
             if self._path.fields:
                 check_inside(path, self._fixed_folder)
-            self._repair(path)
             file = self._files[path] = Appender(path, self._terminator, self.encoder.header())
         except (OSError, ValueError) as error:
             if self._path.fields and getattr(error, "errno", errno.EINVAL) in _BAD_NAME:
@@ -112,24 +122,25 @@ class File(OutputModule):
             raise
         return file
 
-    def _repair(self, path: str) -> None:
-        """Only a file that was last written while a run that crashed was going is ours to cut."""
+    def _repair(self, path: str, file: Appender) -> None:
+        """A file is ours to cut if an instance died while writing it, or a run crashed that was the last to."""
         store = self.stage.store
-        if not store.crashed_since or self._terminator != self.encoder.terminator or not os.path.isfile(path):
-            return
-        may_be_torn = store.crashed_since <= os.path.getmtime(path) < self._started
-        if may_be_torn and (scrap := in_thread(cut_torn_record, path, self.encoder, store.keep_scrap)):
+        may_be_torn = self.stage.instance.mark_writing(file.status.st_ino, False)
+        if file.is_new and store.crashed_since:
+            may_be_torn |= store.crashed_since <= file.status.st_mtime < self._started
+        can_be_cut = may_be_torn and file.is_regular and file.is_at_path and self._terminator == self.encoder.terminator
+        if can_be_cut and (scrap := in_thread(cut_torn_record, path, self.encoder, store.keep_scrap)):
             self.log.warning(f"Cut a torn record from the end of {path}; its bytes are in {scrap}.")
 
     def flush(self) -> None:
         with self._syncing:
             files = [file for file in self._files.values() if file.is_regular]
             # A pipe stays open, or its reader would see the end.
-            self._files = {path: file for path, file in self._files.items() if not file.is_regular}
+            self._files = {path: file for path, file in self._files.items() if not file.is_regular or file.is_in_use}
             unsynced, self._unsynced = self._unsynced, self.hold()
             try:
                 if files:
-                    in_thread(_sync_and_close, files)
+                    in_thread(_sync_and_close, files, list(self._files.values()))
             except OSError as error:
                 # The kernel may have thrown the data away, so a second sync would prove nothing.
                 self.stage.abort(f"{self.name} could not sync its files: {describe(error)}")
@@ -141,7 +152,8 @@ class File(OutputModule):
             file.close()
 
 
-def _sync_and_close(files: list[Appender]) -> None:
+def _sync_and_close(files: list[Appender], kept_open: list[Appender]) -> None:
     for file in files:
         file.sync()
-        file.close()
+        if file not in kept_open:
+            file.close()

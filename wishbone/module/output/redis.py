@@ -34,7 +34,7 @@ class Redis(OutputModule):
         **common: Any,
     ) -> None:
         super().__init__(actor_config, **common)
-        self._server = Server(url, ca_file, timeout)
+        self.server = Server(url, ca_file, timeout)
         self._stream = self.template(stream, "stream", as_text=True)
         self._field = field
         self._max_length = max_length
@@ -42,8 +42,8 @@ class Redis(OutputModule):
     def consume_batch(self, batch: Batch) -> None:
         streams = batch.compute(str.encode, self._stream.render_batch(batch))
         outgoing = batch.set_each("data", list(zip(streams, self.encode_messages(batch), strict=True))).healthy()
-        with self._server.guard():
-            pipeline = self._server.client.pipeline(transaction=False)
+        with self.server.guard():
+            pipeline = self.server.client.pipeline(transaction=False)
             for stream, message in outgoing.payloads:
                 pipeline.xadd(stream, {self._field: message}, maxlen=self._max_length)
             answers = pipeline.execute(raise_on_error=False)
@@ -51,7 +51,7 @@ class Redis(OutputModule):
             if isinstance(answer, Exception):
                 # Anything else, such as a lack of memory, is the server's trouble and not the event's.
                 kind = Undeliverable if "WRONGTYPE" in str(answer) else Retry
-                outgoing.fail(position, kind(f"{self._server.address}: {answer}"))
+                outgoing.fail(position, kind(f"{self.server.address}: {answer}"))
 
     def stop(self) -> None:
-        self._server.client.close()
+        self.server.client.close()

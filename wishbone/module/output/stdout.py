@@ -62,13 +62,20 @@ class Stdout(OutputModule):
         data = self._decorated(batch) if self._is_decorated else self.encode_stream(batch)
         if self.encoder.terminator and not self._color and b"\x1b" in data:
             data = _ESCAPE_SEQUENCE.sub(b"", data)
-        if data and not self._has_begun:
-            data, self._has_begun = self.encoder.header() + data, True
         try:
-            write_console("stdout", data)
+            with self.stage.instance.turn_at("stdout"):
+                write_console("stdout", self._header() + data if data else data)
         except BrokenPipeError:
             self.stage.abort("stdout was closed")
             raise
+
+    def _header(self) -> bytes:
+        """Only the first record of all instances has one."""
+        if self._has_begun:
+            return b""
+        self._has_begun, header = True, self.encoder.header()
+        is_first = self.stage.instance.agree(f"{self.name} begins with {header!r}", os.getpid) == os.getpid()
+        return header if is_first else b""
 
     def _decorated(self, batch: Batch) -> bytes:
         prefixes = batch.compute(str.encode, self._prefix.render_batch(batch))

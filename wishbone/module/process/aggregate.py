@@ -26,6 +26,8 @@ class Aggregate(ProcessModule):
     ```
     """
 
+    needs_to_see = "all"
+
     def __init__(
         self,
         actor_config: ActorConfig,

@@ -36,6 +36,8 @@ class Combine(ProcessModule):
     ```
     """
 
+    needs_to_see = "all"
+
     def __init__(
         self,
         actor_config: ActorConfig,

@@ -15,6 +15,8 @@ class Counter(ProcessModule):
     ```
     """
 
+    needs_to_see = "all"
+
     def __init__(
         self,
         actor_config: ActorConfig,

@@ -58,6 +58,7 @@ class Multiline(ProcessModule):
         self._marks_start = start is not None
         [self._pattern] = compile_patterns(start or continuation or "", "start" if start else "continuation")
         self._timeout, self._separator, self._max_lines, self._max_keys = timeout, separator, max_lines, max_keys
+        self.needs_to_see = "whole sources" if key is None else "all"
         self._keys_of = _sources if key is None else self.selector(key, "key")
         self._open: OrderedDict[Key, _Open] = OrderedDict()
         self._timer = self.timer(self._send_stale)

@@ -47,6 +47,9 @@ class Pack(ProcessModule):
         self._buckets: OrderedDict[Key, _Bucket] = OrderedDict()
         self._timer = self.timer(self._send_old)
 
+    def check_routes(self) -> None:
+        self.needs_to_see = "all" if self.flush_port.is_routed else None
+
     def consume_batch(self, batch: Batch) -> None:
         for key, rest in batch.split(batch.compute(as_key, self._key.render_batch(batch))).items():
             start = 0

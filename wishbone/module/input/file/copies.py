@@ -17,7 +17,7 @@ _DATE_IN_STEM = re.compile(r"[._-]\d{4}-?\d\d-?\d\d[\dT_.-]*(?=\.[A-Za-z]+$)")
 
 
 def looks_rotated(path: str) -> bool:
-    return _family(path) != os.path.basename(path)
+    return family(path) != os.path.basename(path)
 
 
 def rotations_of(path: str) -> dict[str, os.stat_result]:
@@ -25,7 +25,7 @@ def rotations_of(path: str) -> dict[str, os.stat_result]:
     stem = os.path.splitext(path)[0]
     found = matching(glob.escape(stem) + "?*", [])
     rotations = [
-        (other, status) for other, status in found.items() if other != path and _family(other) == os.path.basename(path)
+        (other, status) for other, status in found.items() if other != path and family(other) == os.path.basename(path)
     ]
     return dict(sorted(rotations, key=lambda rotation: rotation[1].st_mtime_ns))
 
@@ -66,10 +66,10 @@ def _is_named_after(file: Followed, original: Followed) -> bool:
     if file.is_gzip and len(original.head) == HEAD_BYTES:
         return True
     # A plain copy is made from the file in use; any of a family may be compressed.
-    name = _family(original.origin) if file.is_gzip else os.path.basename(original.origin)
+    name = family(original.origin) if file.is_gzip else os.path.basename(original.origin)
     is_neighbour = os.path.dirname(file.path) == os.path.dirname(original.origin)
-    return is_neighbour and _family(file.path) == name
+    return is_neighbour and family(file.path) == name
 
 
-def _family(path: str) -> str:
+def family(path: str) -> str:
     return _DATE_IN_STEM.sub("", _ROTATION.sub("", os.path.basename(path), count=1))

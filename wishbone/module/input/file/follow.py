@@ -13,10 +13,9 @@ from wishbone.module.input.base import InputModule
 from wishbone.module.input.file import copies
 from wishbone.module.input.file.content import READ_ERRORS, Stamp, stamp_of
 from wishbone.module.input.file.followed import Checkpoint, Followed, Inode, Replaced, inode_of
+from wishbone.module.input.file.shares import Found, Shares
 from wishbone.module.input.positions import Positions
 from wishbone.protocol.base import CHUNK_BYTES, Decoded
-
-Found = dict[str, os.stat_result]
 
 # An open file can still be read after it is deleted, but descriptors are scarce.
 _MAX_OPEN = 128
@@ -29,6 +28,7 @@ class Follow:
         self._module = module
         self._positions = positions
         self._scan = scan
+        self._shares = Shares(module)
         self._grace = grace
         self._live: dict[Inode, Followed] = {}
         self._gone: deque[Followed] = deque()
@@ -38,11 +38,20 @@ class Follow:
 
     def start(self, selection: list[str], *, at_end: bool) -> None:
         """`selection` is what the scan looks for; when that changes, so do the files that are ours."""
-        saved, found = self._positions.load(), self._scan()
+        saved, stage = self._positions.load(), self._module.stage
         is_new = saved.get("selection") != selection
-        for key, value in saved.items():
-            if not key.startswith("follow:"):
-                continue
+        if not stage.instance.is_restarted:
+            # Another instance may have saved the selection by now.
+            is_new = bool(
+                stage.instance.agree(f"{self._module.name} is new in {stage.store.fingerprint}", lambda: is_new)
+            )
+        ours = {
+            key: value
+            for key, value in saved.items()
+            if key.startswith("follow:") and self._shares.is_ours(value["origin"], (value["device"], value["inode"]))
+        }
+        found = self._shares.ours_among(self._scan())
+        for key, value in ours.items():
             if is_new and value["origin"] not in found:
                 self._positions.step(key, None)()
             else:
@@ -60,7 +69,7 @@ class Follow:
     def run(self, interval: float) -> None:
         while True:
             started = perf_counter()
-            found = in_thread(self._scan)
+            found = self._shares.ours_among(in_thread(self._scan))
             # A pattern with very many files is looked at less often.
             pause = max(interval, 10 * (perf_counter() - started))
             if not self._poll(found):

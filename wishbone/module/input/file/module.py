@@ -56,6 +56,8 @@ class File(InputModule):
             raise ArgumentError("start_at: end needs follow: true", "start_at")
         self.is_finite = not follow
         self._pattern = os.path.expanduser(path)
+        if glob.has_magic(self._pattern):
+            self.divides_work_by = "source"
         self._exclude = [exclude] if isinstance(exclude, str) else exclude
         self._scan = partial(matching, self._pattern, self._exclude)
         self._starts_at_end = start_at == "end"

@@ -24,18 +24,24 @@ class Once:
         self.bytes_in_all = sum(status.st_size for status in files.values())
 
     def run(self) -> None:
+        instance = self._module.stage.instance
         for path, status in self._files.items():
             before = self.bytes_read
-            try:
-                with closing(Content(path)) as content:
-                    if stat.S_ISREG(status.st_mode):
-                        self._read(path, content)
-                    else:
-                        read_pipe(self._module, content.file.fileno(), path, {"path": path})
-            except READ_ERRORS as error:
-                reject = Reject(0, b"", f"cannot read on: {describe(error)}", is_whole=False)
-                self._module.emit([], [reject], source=path, note={"path": path})
+            # A file goes to the first instance that is free for it.
+            if instance.agree(f"{self._module.name} reads {path}", lambda: instance.number) == instance.number:
+                self._read_or_fail(path, status)
             self.bytes_read = before + status.st_size
+
+    def _read_or_fail(self, path: str, status: os.stat_result) -> None:
+        try:
+            with closing(Content(path)) as content:
+                if stat.S_ISREG(status.st_mode):
+                    self._read(path, content)
+                else:
+                    read_pipe(self._module, content.file.fileno(), path, {"path": path})
+        except READ_ERRORS as error:
+            reject = Reject(0, b"", f"cannot read on: {describe(error)}", is_whole=False)
+            self._module.emit([], [reject], source=path, note={"path": path})
 
     def _read(self, path: str, content: Content) -> None:
         status, before = content.status(), self.bytes_read

@@ -1,7 +1,7 @@
 from contextlib import ExitStack
 from functools import lru_cache
 from http import HTTPStatus
-from typing import Annotated, Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 from urllib.parse import parse_qsl, unquote
 
 from gevent.event import Event as Signal
@@ -64,6 +64,7 @@ class Http(InputModule):
     branches = Outputs("The events sent to the path of that name.")
 
     default_protocol: ClassVar[str | None] = "plain"
+    divides_work_by: Literal["event"] | None = "event"
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""What a router answers to `top` and `tap`."""
+"""Samples the events on a queue."""
 
 import json
 from collections.abc import Iterator
@@ -10,22 +10,12 @@ import msgspec
 from wishbone.actor.batch import Batch
 from wishbone.actor.errors import unknown
 from wishbone.actor.ports import Port
-from wishbone.live.picture import picture_of
 from wishbone.router.router import Router
 
 _TAP_INTERVAL = 0.1
 
 
-def answers_to(request: dict[str, Any], router: Router) -> Iterator[bytes]:
-    if "tap" in request:
-        yield from _tap(request["tap"], request["rate"], request["whole"], router)
-        return
-    while True:
-        yield json.dumps({"picture": msgspec.to_builtins(picture_of(router))}).encode()
-        gevent.sleep(request["interval"])
-
-
-def _tap(name: str, rate: int, whole: bool, router: Router) -> Iterator[bytes]:
+def tap(router: Router, name: str, rate: float, whole: bool) -> Iterator[dict[str, Any]]:
     """The pipeline only slices a batch. A reader that is slow holds up this greenlet alone, and misses events."""
     samples: list[Batch] = []
     allowance, missed = float(rate), 0
@@ -39,7 +29,7 @@ def _tap(name: str, rate: int, whole: bool, router: Router) -> Iterator[bytes]:
 
     ports = _ports_of(router)
     if name not in ports:
-        yield json.dumps({"error": unknown("queue", name, ports)}).encode()
+        yield {"error": unknown("queue", name, ports)}
     while port := _ports_of(router).get(name):
         port.observers.append(observe)
         try:
@@ -49,9 +39,9 @@ def _tap(name: str, rate: int, whole: bool, router: Router) -> Iterator[bytes]:
                 samples.clear()
                 lines = [router.stage.secrets.hide(_as_json(event)) for event in events]
                 # Even without events, since only a write shows that the reader has gone.
-                yield json.dumps({"events": lines, "missed": missed}).encode()
+                yield {"events": lines, "missed": missed}
                 gevent.sleep(_TAP_INTERVAL)
-                allowance = min(allowance + rate * _TAP_INTERVAL, rate)
+                allowance = min(allowance + rate * _TAP_INTERVAL, max(rate, 1))
         finally:
             port.observers.remove(observe)
 

@@ -1,0 +1,1 @@
+"""`--instances`: a supervisor, and the processes that each run the pipeline."""

@@ -1,0 +1,106 @@
+"""Keeps one instance running."""
+
+import time
+from typing import TYPE_CHECKING, Any
+
+from gevent.event import Event as Signal
+
+from wishbone.actor.backoff import delay_before
+from wishbone.actor.log import ERROR
+from wishbone.cli.instances.processes import Child, start_again
+from wishbone.cli.run import Outcome
+from wishbone.live.adding import add_pictures, of_the_dead
+from wishbone.live.picture import Picture
+from wishbone.live.tables import Tables
+
+if TYPE_CHECKING:
+    from wishbone.cli.instances.supervisor import Supervisor
+
+# An instance that has lived so long has worked, and the pauses start short again.
+_STEADY_SECONDS = 10
+_LONGEST_PAUSE = 2
+# A service is started again for ever, but a job or a start must end.
+_MOST_DEATHS = 20
+
+
+class Keeper:
+    def __init__(self, supervisor: "Supervisor", number: int, child: Child) -> None:
+        self._supervisor, self._number = supervisor, number
+        self._child: Child | None = child
+        self.has_started = Signal()
+        self.is_up = self.has_read = self.has_died = self.is_clean = False
+        self.outcomes: list[Outcome] = []
+        self.has_shown = Signal()
+        self.picture: Picture | None = None
+        self.tables: Tables | None = None
+        self.picture_of_the_dead: Picture | None = None
+
+    def tell(self, order: str) -> None:
+        if self._child and self.is_up:
+            self._child.channel.send(order)
+
+    def keep(self) -> None:
+        supervisor, router, deaths = self._supervisor, self._supervisor.router, 0
+        while self._child:
+            began, name = time.monotonic(), f"Instance {self._number} (pid {self._child.pid})"
+            if not (cause := self._follow(self._child)):
+                return
+            deaths = 1 if time.monotonic() - began > _STEADY_SECONDS else deaths + 1
+            is_service = self.has_started.is_set() and not router.is_finite
+            if router.stopping.is_set() or (deaths >= _MOST_DEATHS and not is_service):
+                supervisor.fail(f"{name} {cause}")
+                return
+            router.log.write(ERROR, f"{name} {cause}. It is started again.")
+            if router.stopping.wait(min(delay_before(deaths), _LONGEST_PAUSE)) and router.deadline.is_set():
+                return
+            self._bury()
+            self._child = start_again(self._number)
+
+    def _follow(self, child: Child) -> str | None:
+        """Return, when the process has ended, why it must be started again, if so."""
+        supervisor, last_words = self._supervisor, None
+        self.is_clean = False
+        child.channel.send("start", supervisor.router.store.crashed_since, self.has_died or bool(self.outcomes))
+        for name, arguments in child.channel:
+            if name in ("ended", "refused"):
+                [last_words] = arguments
+            else:
+                self._hear(name, arguments)
+        self._child, self.is_up = None, False
+        self.has_shown.set()
+        end = child.reap()
+        if isinstance(last_words, Outcome):
+            self.outcomes.append(last_words)
+            self.is_clean = True
+            if last_words.report.fault:
+                supervisor.fail(last_words.report.fault)
+            if not last_words.report.finished and not supervisor.router.stopping.is_set():
+                return "was stopped"
+            self._hear("has read", ())
+            return None
+        if last_words and not self.has_started.is_set():
+            self.is_clean = not self.has_died
+            supervisor.fail(last_words)
+            return None
+        self.has_died, self.has_read = True, False
+        return f"cannot start: {last_words}" if last_words else end
+
+    def _hear(self, name: str, arguments: tuple[Any, ...]) -> None:
+        if name == "started":
+            self.is_up = True
+            self.has_started.set()
+        elif name == "shown":
+            self.picture, self.tables = arguments
+            self.has_shown.set()
+        elif name == "has read":
+            self.has_read = True
+        elif name == "reload":
+            self._supervisor.ask_to_reload()
+        if name in ("started", "has read"):
+            self._supervisor.give_orders()
+
+    def _bury(self) -> None:
+        if self.picture:
+            earlier = [self.picture_of_the_dead] if self.picture_of_the_dead else []
+            self.picture_of_the_dead = add_pictures([of_the_dead(self.picture), *earlier])
+        self.picture = self.tables = None

@@ -1,0 +1,1 @@
+"""Keyed state that the replicas of a module share in Redis."""
