@@ -18,6 +18,7 @@ benchmark: .venv/.benchmarks
 
 crash: .venv/.dev
 	$(BIN)/python tests/crash.py --kills 200
+	$(BIN)/python tests/crash_workers.py --rounds 20
 
 reference: .venv/.installed
 	$(BIN)/python docs/reference.py > docs/reference.md

@@ -12,13 +12,29 @@ from main_job import startup, throughput
 from memory import memory
 from page import page
 from recipe import recipe
+from scaling import instances, routes, shared_state
 from tcp import tcp
 
 import wishbone
 
 BENCHMARKS = {
     benchmark.__name__: benchmark
-    for benchmark in (throughput, startup, hops, latency, memory, recipe, flow, page, http, tcp, clients)
+    for benchmark in (
+        throughput,
+        startup,
+        hops,
+        latency,
+        memory,
+        recipe,
+        flow,
+        page,
+        http,
+        tcp,
+        clients,
+        instances,
+        routes,
+        shared_state,
+    )
 }
 
 parser = argparse.ArgumentParser(description=__doc__)
