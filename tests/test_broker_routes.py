@@ -250,3 +250,15 @@ def test_checks_and_traces_need_no_broker(cli):
     split_job("${BROKER}", 0, step=module("flow.dedupe") | {"state": "${STATE}"})
     assert "warning: the environment variable BROKER" in cli.run("check", "--config", "bootstrap.yaml").stderr
     assert "write" in cli.run("trace", "--config", "bootstrap.yaml", "--event", "1").stdout
+
+
+def test_a_worker_empties_a_redis_that_is_out_of_memory(cli, redis):
+    name = split_job(redis.url, 5)
+    cli.start("bootstrap.yaml", "--only", "read")
+    redis.client.config_set("maxmemory", 1)
+    try:
+        cli.background("bootstrap.yaml", "--only", "step,write")
+        wait_until(lambda: redis.client.xlen(name) == 0)
+    finally:
+        redis.client.config_set("maxmemory", 0)
+    assert lines("out.txt") == numbers(5)

@@ -32,6 +32,17 @@ class Server:
             protocol=2,
         )
 
+    def ensure_group(self, stream: str, group: str, first_id: str) -> None:
+        """Look first, since a Redis that is out of memory refuses to create even a group that it has."""
+        try:
+            self.client.xpending(stream, group)
+        except self.library.ResponseError:
+            try:
+                self.client.xgroup_create(stream, group, first_id, mkstream=True)
+            except self.library.ResponseError as error:
+                if "BUSYGROUP" not in str(error):
+                    raise
+
     @contextmanager
     def guard(self) -> Iterator[None]:
         try:

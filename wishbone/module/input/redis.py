@@ -96,11 +96,7 @@ class Redis(InputModule):
     def _read(self) -> None:
         client, names = self.server.client, (self._group, self.consumer_name)
         with self.server.guard():
-            try:
-                client.xgroup_create(self._stream, self._group, self._first_id, mkstream=True)
-            except self.server.library.ResponseError as error:
-                if "BUSYGROUP" not in str(error):
-                    raise
+            self.server.ensure_group(self._stream, self._group, self._first_id)
             self.log.info(f"Reading {self._stream} at {self.server.address}.")
             last = b"0"
             while pending := client.xreadgroup(*names, {self._stream: last}, self.entries_per_read)[0][1]:
@@ -177,7 +173,8 @@ class Redis(InputModule):
     def _report_settled(self) -> None:
         if ids := self._settled[:]:
             with self.server.guard():
-                self.acknowledge(pipeline := self.server.client.pipeline(), ids)
+                # A Redis that is out of memory refuses any transaction.
+                self.acknowledge(pipeline := self.server.client.pipeline(transaction=False), ids)
                 pipeline.execute()
             del self._settled[: len(ids)]
             self._held.difference_update(ids)

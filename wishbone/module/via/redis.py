@@ -50,15 +50,19 @@ class RedisReceiver(Receiver, RedisInput):
         return self.has_too_many_events or super().is_full
 
     def acknowledge(self, pipeline: Any, ids: list[bytes]) -> None:
-        super().acknowledge(pipeline, ids)
+        # First, or a crash in between would leave an entry that nobody reads.
         pipeline.xdel(self.link.name, *ids)
+        super().acknowledge(pipeline, ids)
 
 
 def _backlog(server: Server, link: Link) -> Backlog:
     with server.guard():
-        pipeline = server.client.pipeline().xlen(link.name).xpending(link.name, GROUP)
+        pipeline = server.client.pipeline(transaction=False).xlen(link.name).xpending(link.name, GROUP)
         length, taken = pipeline.execute(raise_on_error=False)
         if isinstance(length, Exception):
             raise length
-    # Until a worker has come, there is no group.
-    return Backlog(length - (0 if isinstance(taken, Exception) else taken["pending"]), length)
+        if isinstance(taken, Exception):
+            # Now, since a worker could not make it once we have filled the memory.
+            server.ensure_group(link.name, GROUP, "0")
+            return Backlog(length, length)
+    return Backlog(max(length - taken["pending"], 0), length)
