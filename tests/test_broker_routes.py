@@ -262,3 +262,15 @@ def test_a_worker_empties_a_redis_that_is_out_of_memory(cli, redis):
     finally:
         redis.client.config_set("maxmemory", 0)
     assert lines("out.txt") == numbers(5)
+
+
+def test_a_worker_that_stops_gives_its_entries_back(cli, redis):
+    split_job(redis.url, 5, claim_after=1000)
+    write("blocked.txt/in-the-way", "")
+    cli.start("bootstrap.yaml", "--only", "read")
+    options = "--only", "step,write", "--drain-timeout", "0"
+    first = cli.background("bootstrap.yaml", *options, variables={"OUT": "blocked"})
+    first.wait_for_log("Will try again")
+    first.stop()
+    cli.background("bootstrap.yaml", *options, "--state-dir", "second")
+    wait_until(lambda: lines("out.txt") == numbers(5))

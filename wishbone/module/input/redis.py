@@ -1,6 +1,8 @@
+from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any, Literal
 
+from gevent import Timeout
 from gevent.event import Event as Signal
 
 from wishbone.actor.arguments import Doc, Period, Positive
@@ -17,6 +19,8 @@ from wishbone.transport.redis import Server
 Entry = tuple[bytes, dict[bytes, bytes] | None]
 
 GROUP = "wishbone"
+
+_SECONDS_TO_GIVE_BACK = 1
 
 
 class Redis(InputModule):
@@ -84,6 +88,9 @@ class Redis(InputModule):
             self._report_settled()
         except Retry as error:
             self.log.warning(f"The last entries will come again: {error}")
+        # If this fails, the others only wait longer.
+        with suppress(Retry), Timeout(_SECONDS_TO_GIVE_BACK, False):
+            self._give_back()
         self.server.client.close()
 
     @property
@@ -92,6 +99,16 @@ class Redis(InputModule):
 
     def acknowledge(self, pipeline: Any, ids: list[bytes]) -> None:
         pipeline.xack(self._stream, self._group, *ids)
+
+    def _give_back(self) -> None:
+        """Make our pending entries look abandoned, also those whose reply the stop cut off."""
+        if not self.consumer_name:
+            return
+        client, names = self.server.client, (self._stream, self._group)
+        with self.server.guard():
+            pending = client.xpending_range(*names, "-", "+", 2 * self._max_unsettled, self.consumer_name)
+            if ids := [one["message_id"] for one in pending]:
+                client.xclaim(*names, self.consumer_name, 0, ids, time=0, justid=True)
 
     def _read(self) -> None:
         client, names = self.server.client, (self._group, self.consumer_name)
