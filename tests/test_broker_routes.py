@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -35,6 +36,10 @@ def split_job(url, count, *, follow=False, step="flow.funnel", **options):
     routes = [{"route": "read.outbox -> step.inbox", "via": url, **options}, "step.outbox -> write.inbox"]
     bootstrap(modules, routes, name=(name := unique_name()))
     return f"wishbone:{name}:read.outbox->step.inbox"
+
+
+def edit_bootstrap(old, new):
+    write("bootstrap.yaml", Path("bootstrap.yaml").read_text().replace(old, new))
 
 
 def numbers(count):
@@ -198,9 +203,7 @@ def test_a_reload_moves_a_route_onto_a_broker(cli, redis):
     split_job(None, 3, follow=True)
     router = cli.background("bootstrap.yaml", "--watch")
     wait_until(lambda: len(lines("out.txt")) == 3)
-    with open("bootstrap.yaml") as file:
-        text = file.read()
-    write("bootstrap.yaml", text.replace('"via": null', f'"via": {json.dumps(redis.url)}'))
+    edit_bootstrap('"via": null', f'"via": {json.dumps(redis.url)}')
     router.wait_for_log("added receive:read:step, send:read:step")
     append("in.txt", "3\n")
     wait_until(lambda: lines("out.txt") == numbers(4))
@@ -274,3 +277,22 @@ def test_a_worker_that_stops_gives_its_entries_back(cli, redis):
     first.stop()
     cli.background("bootstrap.yaml", *options, "--state-dir", "second")
     wait_until(lambda: lines("out.txt") == numbers(5))
+
+
+def test_a_producer_that_is_stopped_while_it_waits_repeats_nothing(cli, redis):
+    name = split_job(redis.url, 0, size=300)
+    write("in.txt", "".join(f"{number:<20000}\n" for number in range(600)))
+    producer = cli.background("bootstrap.yaml", "--only", "read", "--drain-timeout", "0.2")
+    wait_until(lambda: redis.client.xlen(name) >= 4)
+    producer.stop()
+    cli.start()
+    assert list(map(int, lines("out.txt"))) == list(range(600))
+
+
+def test_a_reload_does_not_wait_for_room_in_the_broker(cli, redis):
+    name = split_job(redis.url, 300, size=100)
+    producer = cli.background("bootstrap.yaml", "--only", "read", "--watch", "--drain-timeout", "1000")
+    wait_until(lambda: redis.client.xlen(name))
+    edit_bootstrap('"size": 100', '"size": 1000')
+    assert producer.wait(30) == 0
+    assert redis.client.xlen(name) <= 3

@@ -254,6 +254,10 @@ class Actor:
         return bool(self._busy)
 
     @property
+    def is_paused(self) -> bool:
+        return self._end_pause is not None
+
+    @property
     def is_working(self) -> bool:
         return bool(self._busy) and not self._obstacles
 

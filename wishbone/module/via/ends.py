@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 from wishbone.actor.batch import Batch
 from wishbone.actor.config import ActorConfig
-from wishbone.actor.errors import Retry, Undeliverable
+from wishbone.actor.errors import Undeliverable
 from wishbone.actor.ports import Output
 from wishbone.actor.receipt import Receipt
+from wishbone.actor.retries import UNTRIED
 from wishbone.actor.store import Unstorable
 from wishbone.module.decoding import Note
 from wishbone.module.input.base import InputModule
@@ -62,29 +63,28 @@ class Sender(OutputModule):
 
     @property
     def batch_size(self) -> int | None:  # type: ignore[override]
-        if any(queue.first_length >= _SMALL_BATCH for queue in self.inbox.queues):
-            return None
-        return min(self.stage.queue_size, self.link.size)
+        """One batch is one message, so a stop never puts back events that the broker has."""
+        first = max((queue.first_length for queue in self.inbox.queues), default=0)
+        ready = first if first >= _SMALL_BATCH else min(self.stage.queue_size, self.link.size)
+        return min(ready, self._events_per_message)
 
     def consume_batch(self, batch: Batch) -> None:
         # To an event, a route is a route, however it is carried.
         batch = batch.with_envelope(ttl=batch.envelope.ttl + 1, visited=batch.envelope.visited[:-1])
-        while part := batch[: self._events_per_message]:
-            try:
-                self._send(part)
-            except Retry as error:
-                batch.fail_all(error)
-                return
-            except (Undeliverable, Unstorable) as error:
-                if len(part) > 1:
-                    self._events_per_message = len(part) // 2
-                    continue
-                part.fail_all(error)
-            batch = batch[len(part) :]
+        try:
+            if not self._send(batch):
+                batch.fail_all(UNTRIED)
+        except (Undeliverable, Unstorable):
+            if len(batch) == 1:
+                raise
+            self._events_per_message = len(batch) // 2
+            batch.fail_all(UNTRIED)
 
-    def _send(self, batch: Batch) -> None:
+    def _send(self, batch: Batch) -> bool:
         message = pack_batch(batch)
-        self._wait_for_workers(len(batch))
+        self._events_per_message = self._message_bytes * len(batch) // len(message) or 1
+        if len(batch) > 2 * self._events_per_message or not self._wait_for_workers(len(batch)):
+            return False
         try:
             super().consume_batch(Batch.of([message], batch.receipt))
         except Undeliverable:
@@ -92,17 +92,21 @@ class Sender(OutputModule):
             raise
         self._sizes.append(len(batch))
         self._events_in_sizes += len(batch)
-        self._events_per_message = self._message_bytes * len(batch) // len(message) or 1
+        return True
 
-    def _wait_for_workers(self, count: int) -> None:
+    def _wait_for_workers(self, count: int) -> bool:
+        """Return False if a reload wants our hands empty first."""
         obstacle, pause = f"the broker holds about {self.link.size:,} events of {self.link.name}", _SHORTEST_PAUSE
         try:
             while not self._has_room_for(count):
+                if self.actor.is_paused:
+                    return False
                 self.actor.set_obstacle(obstacle, True)
                 self.clock.sleep(pause)
                 pause = min(2 * pause, _LONGEST_PAUSE)
         finally:
             self.actor.set_obstacle(obstacle, False)
+        return True
 
     def _has_room_for(self, count: int) -> bool:
         unread = self.backlog().unread
