@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -291,8 +292,32 @@ def test_a_producer_that_is_stopped_while_it_waits_repeats_nothing(cli, redis):
 
 def test_a_reload_does_not_wait_for_room_in_the_broker(cli, redis):
     name = split_job(redis.url, 300, size=100)
-    producer = cli.background("bootstrap.yaml", "--only", "read", "--watch", "--drain-timeout", "1000")
+    producer = cli.background("bootstrap.yaml", "--only", "read", "--drain-timeout", "1000")
     wait_until(lambda: redis.client.xlen(name))
     edit_bootstrap('"size": 100', '"size": 1000')
+    producer.send_signal(signal.SIGHUP)
     assert producer.wait(30) == 0
     assert redis.client.xlen(name) <= 3
+
+
+def test_a_reload_reads_out_the_route_that_it_takes_off_a_broker(cli, redis):
+    write("slow.py", "import gevent\ndef slow(data):\n    gevent.sleep(0.02)\n    return data\n")
+    name = split_job(redis.url, 50, follow=True, step="./slow.py:slow")
+    router = cli.background("bootstrap.yaml", "--queue-size", "1")
+    wait_until(lambda: redis.client.xlen(name) > 10)
+    edit_bootstrap(json.dumps(redis.url), "null")
+    router.send_signal(signal.SIGHUP)
+    router.wait_for_log("Reloaded")
+    assert router.stop() == 0
+    assert lines("out.txt") == numbers(50)
+    assert "may be left" not in router.log
+
+
+def test_a_reload_reports_what_it_leaves_in_a_broker(cli, redis):
+    name = split_job(redis.url, 50, follow=True)
+    write("out.txt/in-the-way", "")
+    router = cli.background("bootstrap.yaml", "--queue-size", "1", "--drain-timeout", "0.1")
+    wait_until(lambda: redis.client.xlen(name) == 50)
+    edit_bootstrap(json.dumps(redis.url), "null")
+    router.send_signal(signal.SIGHUP)
+    router.wait_for_log(f"Events may be left in {name}")

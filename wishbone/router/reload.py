@@ -101,6 +101,10 @@ class Reloader:
         leaving = [module for module in router.order if module.name not in kept]
         # An input's successor would read again whatever of its events has not settled.
         settling = router.downstream(*(one for one in leaving if one.reads_again))
+        if router.blueprint.route_ends():
+            from wishbone.router.broker_drain import empty_dropped_routes
+
+            empty_dropped_routes(router, plan)
         with closing(self._retirement()) as retirement:
             retirement.end_runs([router.runs.pop(module) for module in list(router.runs) if module in leaving])
             for module in router.order:

@@ -38,6 +38,11 @@ class Link(NamedTuple):
     # Whether this host runs both ends.
     is_internal: bool
 
+    @property
+    def place(self) -> tuple[str, str]:
+        """Where the events are, whoever logs in."""
+        return self.url.rpartition("@")[2].rpartition("://")[2], self.name
+
 
 class Backlog(NamedTuple):
     """A number of messages."""
