@@ -15,6 +15,7 @@ from support import (
     json_lines,
     lines,
     module,
+    router_of,
     unique_name,
     wait_until,
     write,
@@ -321,3 +322,9 @@ def test_a_reload_reports_what_it_leaves_in_a_broker(cli, redis):
     edit_bootstrap(json.dumps(redis.url), "null")
     router.send_signal(signal.SIGHUP)
     router.wait_for_log(f"Events may be left in {name}")
+
+
+def test_a_part_that_collects_the_logs_is_a_worker(redis):
+    modules = {"read": module("input.stdin"), "sink": module("output.null"), "collect": module("output.null")}
+    routes = ["read.outbox -> sink.inbox", {"route": "_logs.outbox -> collect.inbox", "via": redis.url}]
+    assert not router_of(modules, routes, only=["collect"]).is_finite

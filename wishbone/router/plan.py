@@ -8,6 +8,7 @@ from wishbone.actor.errors import unknown
 from wishbone.actor.module import Module
 from wishbone.config.blueprint import Blueprint
 from wishbone.config.problems import ConfigError, Problem
+from wishbone.module.input.base import InputModule
 from wishbone.router.builder import Builder
 from wishbone.router.system import wire_system
 from wishbone.router.wiring import Route, Wiring
@@ -61,6 +62,11 @@ def _lay_out(
     layout = Layout(modules, wiring.routes)
     if is_part or stage.instance.count > 1:
         problems += layout.problems(blueprint, has_instances=stage.instance.count > 1)
+    inputs = [module for module in modules.values() if isinstance(module, InputModule)]
+    # Such a part, as one that collects the logs, is there for the events of other hosts.
+    if is_part and all(module.is_internal for module in inputs):
+        for module in inputs:
+            module.is_finite = module.is_internal = False
     if stage.instance.number > 1:
         wiring.remove(set(modules.values()) - layout.replicated)
 
