@@ -7,6 +7,7 @@ import gevent
 import pytest
 
 from support import (
+    Numbers,
     Sink,
     bootstrap,
     lines,
@@ -16,8 +17,10 @@ from support import (
     wait_until,
     write,
 )
+from wishbone import Retry
 from wishbone.testing import Harness, ManualClock, settle
 from wishbone.transport.shared_memory.leases import LEASE_SECONDS
+from wishbone.transport.shared_memory.steps import Steps
 
 
 class Replicas:
@@ -193,3 +196,19 @@ def test_events_wait_while_redis_is_away(cli, redis):
     redis.start()
     assert router.wait(60) == 0
     assert lines("out.txt") == ["a", "b"]
+
+
+def test_a_job_loses_nothing_when_the_answer_to_a_write_is_lost(redis, monkeypatch):
+    call, faults = Steps.__call__, [Retry("no answer")]
+
+    def lose_one_answer(steps, name, *arguments):
+        answer = call(steps, name, *arguments)
+        if name == "write" and faults:
+            raise faults.pop()
+        return answer
+
+    monkeypatch.setattr(Steps, "__call__", lose_one_answer)
+    modules = {"read": module(Numbers, size=3), "once": module("flow.dedupe") | {"state": redis.url}, "sink": Sink}
+    router = router_of(modules, name=unique_name())
+    assert router.run().ok
+    assert router.modules["sink"].data == [0, 1, 2]

@@ -70,6 +70,15 @@ class Leases:
         self._held.add(lease_id)
         (receipt or ORIGIN.get().receipt).when_settled(on_settled)
 
+    def doubt(self) -> None:
+        """A write got no answer, so there may be a lease of ours that we do not hold."""
+        self._has_taken_own = False
+
+    def catch_up(self) -> None:
+        """Redis answers. Do not wait for the next renewal, since a job may end before it."""
+        if not self._has_taken_own:
+            self._module.actor.call(self._take_over)
+
     def _tend(self) -> None:
         clock, next_renewal = self._module.clock, 0.0
         while True:
@@ -91,11 +100,13 @@ class Leases:
 
     def _take_over(self) -> None:
         with suppress(Retry):
+            # Some may settle while we wait for the answers.
+            held = set(self._held)
             own = [] if self._has_taken_own else self._left_by_predecessors()
             ids, contents = self._steps("take", self._name, own, LEASE_SECONDS)
             self._has_taken_own = True
             for lease_id, content in zip(ids, contents, strict=True):
-                if lease_id not in self._held:
+                if lease_id not in held:
                     self._send_on(lease_id, unpack(content) if content else {})
             if ids:
                 self._module.actor.call(self._take_over)

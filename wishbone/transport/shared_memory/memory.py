@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from wishbone.actor.errors import Retry
 from wishbone.actor.keyed import EVICTED, Key, Keyed
 from wishbone.actor.memory import Memory, Sends, Wanted
 from wishbone.actor.module import Module
@@ -47,9 +48,14 @@ class SharedMemory(Memory):
             sends, changes = rule(), [copy.changes() for copy in copies]
             if any(one["changed"] or one["removed"] for one in changes):
                 passed = self._leases.offer(sends)
-                outcome = self._steps("write", changes, passed or False)
+                try:
+                    outcome = self._steps("write", changes, passed or False)
+                except Retry:
+                    self._leases.doubt()
+                    raise
             else:
                 outcome, passed = 0, None
+        self._leases.catch_up()
         if outcome:
             self.module.log.warning(EVICTED)
         if passed:
