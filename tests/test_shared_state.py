@@ -18,6 +18,7 @@ from support import (
     write,
 )
 from wishbone import Retry
+from wishbone.state.codec import pack
 from wishbone.testing import Harness, ManualClock, settle
 from wishbone.transport.shared_memory.leases import LEASE_SECONDS
 from wishbone.transport.shared_memory.steps import Steps
@@ -212,3 +213,22 @@ def test_a_job_loses_nothing_when_the_answer_to_a_write_is_lost(redis, monkeypat
     router = router_of(modules, name=unique_name())
     assert router.run().ok
     assert router.modules["sink"].data == [0, 1, 2]
+
+
+def test_a_busy_key_does_not_hold_up_the_alarm_of_a_silent_one(redis, monkeypatch):
+    call, interruptions = Steps.__call__, []
+
+    def hear_before_each_write(steps, name, *arguments):
+        if name == "write" and len(interruptions) < 10:
+            interruptions.append(entry := pack([replicas.clock.time() + len(interruptions), ["busy", True, 0]]))
+            redis.client.hset(arguments[0][0]["name"], pack("busy"), entry)
+        return call(steps, name, *arguments)
+
+    with Replicas("flow.fresh", {"key": "data", "timeout": 10}, 1, redis.url) as replicas:
+        replicas.send(0, "silent")
+        replicas.advance(5)
+        replicas.send(0, "busy")
+        monkeypatch.setattr(Steps, "__call__", hear_before_each_write)
+        replicas.advance(6)
+        assert replicas.data()["timeout"] == ["timeout"]
+        assert len(interruptions) == 1

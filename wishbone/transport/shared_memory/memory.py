@@ -72,20 +72,23 @@ class _Copy:
             self.request["keys"] = [pack(key) for key in dict.fromkeys(keys) if key is not MISSING]  # type: ignore[comparison-overlap]
 
     def fill(self, keys: list[bytes], entries: list[bytes]) -> None:
-        self._read = {"keys": keys, "entries": entries}
-        self._before = {unpack(key): tuple(unpack(entry)) for key, entry in zip(keys, entries, strict=True) if entry}
+        self._read = dict(zip(keys, entries, strict=True))
+        self._before = {unpack(key): tuple(unpack(entry)) for key, entry in self._read.items() if entry}
         self._state.replace(self._before)
 
     def changes(self) -> dict[str, Any]:
-        state, before = self._state, self._before
-        return self._read | {
+        state, before, read = self._state, self._before, self._read
+        changed = {pack(key): entry for key, entry in state.entries.items() if entry is not before.get(key)}
+        removed = [pack(key) for key in before.keys() - state.entries.keys()]
+        if self._is_of_oldest:
+            # The others were not due, and replicas that keep hearing them would never let this write through.
+            read = {key: read[key] for key in (*changed, *removed) if key in read}
+        return {
             "name": self._name,
-            "changed": [
-                (pack(key), pack(list(entry)), repr(entry[0]))
-                for key, entry in state.entries.items()
-                if entry is not before.get(key)
-            ],
-            "removed": [pack(key) for key in before.keys() - state.entries.keys()],
+            "keys": list(read),
+            "entries": list(read.values()),
+            "changed": [(key, pack(list(entry)), repr(entry[0])) for key, entry in changed.items()],
+            "removed": removed,
             # A rule that wants the oldest keys wants to see each one go.
             "expired_until": "-inf" if self._is_of_oldest else repr(state.expired_until),
             "max_keys": state.max_keys,
