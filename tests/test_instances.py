@@ -1,6 +1,7 @@
 """`--instances`."""
 
 import csv
+import errno
 import json
 import os
 import re
@@ -16,10 +17,11 @@ from urllib.request import urlopen
 import pytest
 
 from endpoint import post
-from support import append, bootstrap, free_port, json_lines, lines, module, unique_name, wait_until, write
+from support import append, bootstrap, free_port, json_lines, lines, module, router_of, unique_name, wait_until, write
+from wishbone.actor.errors import WishboneError
 
 STEPS = """
-import os, signal
+import os, signal, sqlite3
 from wishbone import Retry
 
 def stamp(data):
@@ -41,6 +43,16 @@ def meet(data):
     if sum(name.startswith("came-") for name in os.listdir()) < 2:
         raise Retry("alone")
     return data
+
+def fail_and_die(data):
+    if os.path.exists("died"):
+        return data
+    if data == "bad":
+        raise ValueError(data)
+    if not sqlite3.connect("state/state.db").execute("SELECT * FROM failed").fetchall():
+        raise Retry("not yet")
+    open("died", "w").close()
+    os.kill(os.getpid(), signal.SIGKILL)
 
 def die(data):
     if data == "0-500" and not os.path.exists("died"):
@@ -339,3 +351,20 @@ def test_steering_that_reaches_one_instance_is_refused(cli):
     }
     bootstrap(modules, ["web.outbox -> turn.inbox", "tick.outbox -> turn.switch"])
     assert "tick.outbox -> turn.switch would steer" in cli.start("bootstrap.yaml", "--instances", "2", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("kind", "address", "only_six"), [("http", "::", 1), ("http", "", None), ("tcp", "::", 0), ("tcp", "", 0)]
+)
+def test_which_listeners_take_both_versions_of_ip(monkeypatch, kind, address, only_six):
+    seen = []
+
+    def bind(listener, _):
+        is_six = listener.family == socket.AF_INET6
+        seen.append(listener.getsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY) if is_six else None)
+        raise OSError(errno.EPERM, "a test opens no public port")
+
+    monkeypatch.setattr("gevent.socket.socket.bind", bind, raising=False)
+    with pytest.raises(WishboneError):
+        router_of({"source": module(f"input.{kind}", address=address, port=0), "sink": "output.null"}).start()
+    assert seen == [only_six]

@@ -48,7 +48,7 @@ class Server:
 
     def listen(self, address: str, port: int, tls: ssl.SSLContext | None) -> None:
         self._tls, self.is_tls = tls, tls is not None
-        listener = listen(self._module, address, port, socket.SOCK_STREAM, is_shared=self.shares_port)
+        listener = listen(self._module, address, port, socket.SOCK_STREAM, is_shared=self.shares_port, only_six=True)
         self._listener = StreamServer(listener, self._serve)
         self._module.log.info(f"Listening on http{'s' if tls else ''}://{address}:{self._listener.server_port}")
 

@@ -10,29 +10,36 @@ from wishbone.actor.module import Module
 _BACKLOG = 1024
 
 
-def listen(module: Module, address: str, port: int, kind: socket.SocketKind, *, is_shared: bool = False) -> Any:
-    """Return a bound socket that never blocks. With `is_shared`, other programs may have the port too."""
+def listen(
+    module: Module, address: str, port: int, kind: socket.SocketKind, *, is_shared: bool = False, only_six: bool = False
+) -> Any:
+    """Return a bound socket that never blocks.
+
+    With `is_shared`, other programs may have the port too. With `only_six`, `::` does not take IPv4.
+    """
     instance = module.stage.instance
 
     def take_free_port() -> int:
         # Alone, or we could come to share a port with another router.
-        with _bound(address, port, kind, is_shared) as probe:
+        with _bound(address, port, kind, is_shared, only_six) as probe:
             return int(probe.getsockname()[1])
 
     if instance.count > 1:
         port, is_shared = instance.agree(f"{module.name} listens at {kind} {address} {port}", take_free_port), True
-    listener = _bound(address, port, kind, is_shared)
+    listener = _bound(address, port, kind, is_shared, only_six)
     if kind == socket.SOCK_STREAM:
         listener.listen(_BACKLOG)
     listener.setblocking(False)
     return listener
 
 
-def _bound(address: str, port: int, kind: socket.SocketKind, is_shared: bool) -> Any:
+def _bound(address: str, port: int, kind: socket.SocketKind, is_shared: bool, only_six: bool) -> Any:
     listener = cooperative.socket(socket.AF_INET6 if ":" in address else socket.AF_INET, kind)
     try:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, kind == socket.SOCK_STREAM)
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, is_shared)
+        if only_six and listener.family == socket.AF_INET6:
+            listener.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, True)
         listener.bind((address, port))
     except OSError as error:
         listener.close()

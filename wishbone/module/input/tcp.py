@@ -55,9 +55,8 @@ class Tcp(InputModule):
 
     def start(self) -> None:
         self._tls = server_context(*self._certificate)
-        self._server = StreamServer(
-            listen(self, *self._address, socket.SOCK_STREAM), self._serve, spawn=self._connections
-        )
+        listener = listen(self, self._address[0] or "::", self._address[1], socket.SOCK_STREAM)
+        self._server = StreamServer(listener, self._serve, spawn=self._connections)
         self.log.info(f"Listening on tcp://{self._address[0]}:{self._server.server_port}")
 
     def run(self) -> None:
