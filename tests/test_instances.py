@@ -353,6 +353,25 @@ def test_steering_that_reaches_one_instance_is_refused(cli):
     assert "tick.outbox -> turn.switch would steer" in cli.start("bootstrap.yaml", "--instances", "2", status=2).stderr
 
 
+def test_a_reload_may_give_a_port_to_another_module_but_not_to_two(cli):
+    web, sink = module("input.http", port=free_port()), module("output.null")
+    bootstrap({"old": web, "sink": sink})
+    router = start(cli)
+    bootstrap({"new": web, "sink": sink})
+    os.kill(late := pids()[0], signal.SIGSTOP)
+    try:
+        router.send_signal(signal.SIGHUP)
+        wait_until(lambda: re.search("Reloaded|Cannot reload", router.log))
+    finally:
+        os.kill(late, signal.SIGCONT)
+    assert "Cannot reload" not in router.log
+    wait_until(lambda: router.log.count("Reloaded") == 2)
+    bootstrap({"new": web, "twin": web, "sink": sink}, ["new.outbox -> sink.inbox", "twin.outbox -> sink.inbox"])
+    router.send_signal(signal.SIGHUP)
+    wait_until(lambda: router.log.count("Address already in use") == 2, 10)
+    assert router.stop() == 0
+
+
 @pytest.mark.parametrize(
     ("kind", "address", "only_six"), [("http", "::", 1), ("http", "", None), ("tcp", "::", 0), ("tcp", "", 0)]
 )

@@ -2,12 +2,16 @@
 
 import socket
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from gevent import socket as cooperative
 
 from wishbone.actor.module import Module
 
 _BACKLOG = 1024
+
+# The kind and port of each shared socket of this process.
+_places: WeakKeyDictionary[Any, tuple[socket.SocketKind, int]] = WeakKeyDictionary()
 
 
 def listen(
@@ -25,8 +29,14 @@ def listen(
             return int(probe.getsockname()[1])
 
     if instance.count > 1:
-        port, is_shared = instance.agree(f"{module.name} listens at {kind} {address} {port}", take_free_port), True
+        # After a reload, a sibling may still hold the port under another name or address; so it is tried only once.
+        has_twin = any(place == (kind, port) and other.fileno() >= 0 for other, place in _places.items())
+        taker = f"{module.name} at {address}" if has_twin or not port else "a module"
+        port, is_shared = instance.agree(f"{taker} listens on {kind} {port}", take_free_port), True
     listener = _bound(address, port, kind, is_shared, only_six)
+    if is_shared:
+        # A gevent server keeps only the inner socket.
+        _places[listener._sock] = kind, port
     if kind == socket.SOCK_STREAM:
         listener.listen(_BACKLOG)
     listener.setblocking(False)
