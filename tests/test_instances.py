@@ -353,6 +353,17 @@ def test_steering_that_reaches_one_instance_is_refused(cli):
     assert "tick.outbox -> turn.switch would steer" in cli.start("bootstrap.yaml", "--instances", "2", status=2).stderr
 
 
+def test_instances_agree_on_the_columns_of_the_first_event(cli):
+    write("in/a", '{"id": "a", "n": 1}\n')
+    write("in/b", '{"n": 2, "id": "b"}\n')
+    source = module("input.file", "json", path="in/*", follow=True)
+    pipeline(source, "meet", module("output.file", "csv", path="out.csv"))
+    router = start(cli)
+    wait_until(lambda: len(lines("out.csv")) == 3 or "failed" in router.log)
+    assert router.stop() == 0
+    assert sorted((row["id"], row["n"]) for row in csv.DictReader(lines("out.csv"))) == [("a", "1"), ("b", "2")]
+
+
 def test_a_reload_may_give_a_port_to_another_module_but_not_to_two(cli):
     web, sink = module("input.http", port=free_port()), module("output.null")
     bootstrap({"old": web, "sink": sink})

@@ -2,6 +2,9 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from typing import TypeVar
+
+T = TypeVar("T")
 
 SUPERVISOR = 0
 
@@ -20,11 +23,11 @@ class Instance:
     def is_supervised(self) -> bool:
         return self.count > 1 and self.number != SUPERVISOR
 
-    def agree(self, topic: str, decide: Callable[[], int]) -> int:
+    def agree(self, topic: str, decide: Callable[[], T]) -> T:
         """Return what the first instance to ask about a topic in this run decided."""
         return decide()
 
-    def overrule(self, topic: str, answer: int) -> None:
+    def overrule(self, topic: str, answer: object) -> None:
         """Have `agree` give this from now on."""
 
     def turn_at(self, name: str) -> AbstractContextManager[object]:

@@ -90,6 +90,10 @@ class Encoder:
         """
         return None
 
+    def agree_on_columns(self, proposed: list[Any]) -> list[Any]:
+        """Return the columns to use, given those of the first value. An output sets it, so that instances agree."""
+        return proposed
+
     def header(self) -> bytes:
         """Return what starts each file, stream or message. It is asked after a value was encoded."""
         return b""

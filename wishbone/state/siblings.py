@@ -6,10 +6,14 @@ import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import cached_property
+from typing import TypeVar, cast
 
 from wishbone.actor.instance import Instance
 from wishbone.actor.locks import locked
+from wishbone.state.codec import pack, unpack
 from wishbone.state.database import transaction
+
+T = TypeVar("T")
 
 # There is a byte for each inode number, up to this one, in a sparse file.
 _MARKS = 1 << 24
@@ -26,19 +30,19 @@ class Siblings(Instance):
         os.mkdir(self._folder, 0o700)
         with closing(self._connect()) as database:
             database.execute("PRAGMA journal_mode = WAL")
-            database.execute("CREATE TABLE agreed (topic BLOB PRIMARY KEY, answer INTEGER NOT NULL) WITHOUT ROWID")
+            database.execute("CREATE TABLE agreed (topic BLOB PRIMARY KEY, answer BLOB NOT NULL) WITHOUT ROWID")
 
-    def agree(self, topic: str, decide: Callable[[], int]) -> int:
+    def agree(self, topic: str, decide: Callable[[], T]) -> T:
         with transaction(self._database):
             if row := self._database.execute(
                 "SELECT answer FROM agreed WHERE topic = ?", [os.fsencode(topic)]
             ).fetchone():
-                return int(row[0])
+                return cast(T, unpack(row[0]))
             self.overrule(topic, answer := decide())
             return answer
 
-    def overrule(self, topic: str, answer: int) -> None:
-        self._database.execute("REPLACE INTO agreed VALUES (?, ?)", (os.fsencode(topic), answer))
+    def overrule(self, topic: str, answer: object) -> None:
+        self._database.execute("REPLACE INTO agreed VALUES (?, ?)", (os.fsencode(topic), pack(answer)))
 
     @contextmanager
     def turn_at(self, name: str) -> Iterator[None]:

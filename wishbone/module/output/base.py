@@ -42,6 +42,8 @@ class OutputModule(Module):
     ) -> None:
         super().__init__(actor_config)
         self.encoder: Encoder = actor_config.protocol or PlainEncoder()
+        if self.stage.instance.count > 1:
+            self.encoder.agree_on_columns = self._agree_on_columns  # type: ignore[method-assign]
         self._selection = self.template(selection, "selection", as_text=True)
         self._payload = None if payload is None else self.template(payload, "payload")
         self._sends_native = native_events
@@ -52,6 +54,10 @@ class OutputModule(Module):
                 parse_path(selection)
             except FieldError as error:
                 raise ArgumentError(str(error), "selection") from None
+
+    def _agree_on_columns(self, proposed: list[Any]) -> list[Any]:
+        stage = self.stage
+        return stage.instance.agree(f"{self.name} has columns in {stage.store.fingerprint}", lambda: proposed)
 
     def values(self, batch: Batch) -> Column:
         """Return what to send for each event."""

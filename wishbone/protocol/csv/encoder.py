@@ -46,7 +46,9 @@ class CsvEncoder(Encoder):
     def encode(self, value: Any) -> bytes:
         if not isinstance(value, dict):
             raise FieldError(f"a row of a table is a mapping, not {kind_of(value)}")
-        columns = self._columns = self._columns or dict.fromkeys(value)
+        if value and not self._columns:
+            self._columns = dict.fromkeys(self.agree_on_columns(list(value)))
+        columns = self._columns
         if not self._are_given and not value.keys() <= columns.keys():
             extra = next(name for name in value if name not in columns)
             raise FieldError(f"the table has no column {extra!r}; set the protocol's columns")
