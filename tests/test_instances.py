@@ -12,6 +12,7 @@ import subprocess
 from collections import Counter
 from contextlib import closing, suppress
 from pathlib import Path
+from unittest.mock import Mock
 from urllib.request import urlopen
 
 import pytest
@@ -19,6 +20,7 @@ import pytest
 from endpoint import post
 from support import append, bootstrap, free_port, json_lines, lines, module, router_of, unique_name, wait_until, write
 from wishbone.actor.errors import WishboneError
+from wishbone.state.siblings import Siblings
 
 STEPS = """
 import os, signal, sqlite3
@@ -381,6 +383,50 @@ def test_a_reload_may_give_a_port_to_another_module_but_not_to_two(cli):
     router.send_signal(signal.SIGHUP)
     wait_until(lambda: router.log.count("Address already in use") == 2, 10)
     assert router.stop() == 0
+
+
+def children_of(router):
+    return set(map(int, subprocess.run(["pgrep", "-P", str(router.pid)], capture_output=True).stdout.split()))
+
+
+def restart_one(router):
+    """Return when the new process exists, which is long before it runs."""
+    before = children_of(router)
+    os.kill(max(before), signal.SIGKILL)
+    wait_until(lambda: children_of(router) - before)
+
+
+@pytest.mark.parametrize("is_renamed", [False, True])
+def test_a_torn_file_is_not_appended_to_until_it_is_cut(monkeypatch, is_renamed):
+    os.mkdir("state")
+    (instance := Siblings(1, 2, "state")).start_afresh()
+    sink = module("output.file", "json", path="out.jsonl")
+    monkeypatch.setattr("wishbone.module.output.file.SYNC_INTERVAL", 60)
+    with router_of({"sink": sink}, state_dir="state", instance=instance) as router:
+        keep_scrap = router.store.keep_scrap
+        router.store.keep_scrap = Mock(side_effect=[OSError(errno.ENOSPC, "full"), keep_scrap(b"")])
+        router.send("sink.inbox", "first")
+        wait_until(lambda: lines("out.jsonl"))
+        append("out.jsonl", '"to')
+        instance.mark_writing(os.stat("out.jsonl").st_ino, True)
+        if is_renamed:
+            os.rename("out.jsonl", "rotated")
+        router.send("sink.inbox", "second")
+        wait_until(lambda: "second" in "".join(lines("out.jsonl") + lines("rotated")))
+    assert json_lines("rotated") + json_lines("out.jsonl") == ["first", "second"]
+
+
+def test_a_record_that_was_torn_just_before_a_stop_is_cut_by_the_next_run(cli):
+    pipeline(module("input.http", port=0))
+    router = start(cli)
+    write("out.jsonl", '"to')
+    Siblings(1, 2, "state").mark_writing(os.stat("out.jsonl").st_ino, True)
+    restart_one(router)
+    assert router.stop() == 0
+    router = start(cli, 1)
+    post(router.port, "whole")
+    assert router.stop() == 0
+    assert [name for _, name in json_lines("out.jsonl")] == ["whole"]
 
 
 @pytest.mark.parametrize(

@@ -34,6 +34,9 @@ class Instance:
         """Keep the others from something, such as stdout, while this one uses it."""
         return nullcontext()
 
-    def mark_writing(self, inode: int, is_writing: bool) -> bool:
-        """Note whether a locked file is being written, and return what was noted before."""
+    def mark_writing(self, inode: int, is_writing: bool) -> None:
+        """Note whether a locked file is being written."""
+
+    def is_half_written(self, inode: int) -> bool:
+        """Say whether the last to write to a locked file did not get to the end."""
         return False

@@ -49,10 +49,14 @@ class Siblings(Instance):
         with open(os.path.join(self._folder, name), "a") as file, locked(file.fileno()):
             yield
 
-    def mark_writing(self, inode: int, is_writing: bool) -> bool:
-        was_writing = os.pread(self._marks, 1, inode % _MARKS) == b"\1"
+    def mark_writing(self, inode: int, is_writing: bool) -> None:
         os.pwrite(self._marks, bytes([is_writing]), inode % _MARKS)
-        return was_writing
+
+    def is_half_written(self, inode: int) -> bool:
+        return os.pread(self._marks, 1, inode % _MARKS) == b"\1"
+
+    def is_any_half_written(self) -> bool:
+        return b"\1" in os.pread(self._marks, _MARKS, 0)
 
     @cached_property
     def _marks(self) -> int:

@@ -28,15 +28,16 @@ class Supervisor:
     def __init__(self, router: Router, children: list[Child]) -> None:
         self.router = router
         router.log.is_routed = False
+        assert isinstance(router.stage.instance, Siblings)
+        self._siblings = router.stage.instance
         self._keepers = [Keeper(self, number, child) for number, child in enumerate(children, 1)]
         self._keeping: list[gevent.Greenlet[[], None]] = []
         self._fault: str | None = None
 
     def start(self) -> None:
-        router, siblings = self.router, self.router.stage.instance
-        assert isinstance(siblings, Siblings)
+        router = self.router
         router.open_store()
-        siblings.start_afresh()
+        self._siblings.start_afresh()
         self._keeping = [gevent.spawn(keeper.keep) for keeper in self._keepers]
         for keeper, keeping in zip(self._keepers, self._keeping, strict=True):
             gevent.wait([keeper.has_started, keeping], count=1)  # type: ignore[type-var]
@@ -76,7 +77,9 @@ class Supervisor:
         if finished:
             store.forget_saved()
         fault = self._fault or store.sync(GRACE)
-        store.close(has_run=bool(every), has_crashed=not is_clean)
+        has_died = any(keeper.has_died for keeper in keepers)
+        has_crashed = not is_clean or (has_died and self._siblings.is_any_half_written())
+        store.close(has_run=bool(every), has_crashed=has_crashed)
         books = Totals(*(outcome.report.books for outcome in last))
         remarks = [line for outcome in last for line in outcome.remarks]
         if any(keeper.has_died or len(keeper.outcomes) > 1 for keeper in keepers):

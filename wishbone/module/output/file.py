@@ -87,13 +87,14 @@ class File(OutputModule):
             return []
         file = self._files.get(path) or self._open(path)
         with file.locked():
-            self._repair(path, file)
+            is_torn = self.stage.instance.is_half_written(file.status.st_ino)
+            self._repair(path, file, is_torn)
             file.look()
             is_full = self._max_size and file.is_regular and file.size + len(records) > self._max_size
             if is_full and len(batch) > 1:
                 return [batch[len(batch) // 2 :].healthy(), batch[: len(batch) // 2].healthy()]
-            # Another instance may have rolled it.
-            has_rolled = self._max_size and file.is_regular and not file.is_at_path
+            # Another instance may have rolled it. One that is torn and was renamed cannot be cut.
+            has_rolled = (self._max_size or is_torn) and file.is_regular and not file.is_at_path
             if not has_rolled and (not is_full or file.is_empty):
                 self._append(file, records, batch)
                 return []
@@ -122,10 +123,9 @@ class File(OutputModule):
             raise
         return file
 
-    def _repair(self, path: str, file: Appender) -> None:
+    def _repair(self, path: str, file: Appender, may_be_torn: bool) -> None:
         """A file is ours to cut if an instance died while writing it, or a run crashed that was the last to."""
         store = self.stage.store
-        may_be_torn = self.stage.instance.mark_writing(file.status.st_ino, False)
         if file.is_new and store.crashed_since:
             may_be_torn |= store.crashed_since <= file.status.st_mtime < self._started
         can_be_cut = may_be_torn and file.is_regular and file.is_at_path and self._terminator == self.encoder.terminator
