@@ -396,6 +396,47 @@ def restart_one(router):
     wait_until(lambda: children_of(router) - before)
 
 
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_to_the_group_is_a_clean_stop_for_an_instance_that_is_starting(cli, number):
+    pipeline(module("input.http", port=0))
+    router = start(cli, start_new_session=True)
+    restart_one(router)
+    os.killpg(router.pid, number)
+    assert router.wait(30) == 0
+    assert "Traceback" not in router.log
+
+
+def test_an_instance_that_is_starting_keeps_the_folder_and_misses_no_reload(cli):
+    write(
+        "slow.py",
+        """
+        import os, time
+        from wishbone import ProcessModule
+
+        class Slow(ProcessModule):
+            def start(self):
+                open(f"starting-{os.getpid()}", "w").close()
+                while os.path.exists("hold"):
+                    time.sleep(0.005)
+
+            def consume(self, event):
+                pass
+        """,
+    )
+    modules = {"web": module("input.http", port=0), "slow": module("./slow.py:Slow"), "sink": module("output.null")}
+    router = cli.background(bootstrap(modules, name=unique_name()), "--instances", 2)
+    write("hold", "")
+    bootstrap(modules, name=(name := unique_name()))
+    restart_one(router)
+    wait_until(lambda: len(list(Path().glob("starting-*"))) == 3)
+    bootstrap(modules | {"sink": module("output.file", path="out.txt")}, name=name)
+    router.send_signal(signal.SIGHUP)
+    router.wait_for_log("Reloaded")
+    os.remove("hold")
+    wait_until(lambda: router.log.count("Reloaded") == 2, 10)
+    assert router.stop() == 0
+
+
 @pytest.mark.parametrize("is_renamed", [False, True])
 def test_a_torn_file_is_not_appended_to_until_it_is_cut(monkeypatch, is_renamed):
     os.mkdir("state")

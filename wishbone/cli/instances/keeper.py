@@ -29,6 +29,8 @@ class Keeper:
         self._child: Child | None = child
         self.has_started = Signal()
         self.is_up = self.has_read = self.has_died = self.is_clean = False
+        # An instance that is starting may have read the files already.
+        self._owes_reload = False
         self.outcomes: list[Outcome] = []
         self.has_shown = Signal()
         self.picture: Picture | None = None
@@ -38,6 +40,10 @@ class Keeper:
     def tell(self, order: str) -> None:
         if self._child and self.is_up:
             self._child.channel.send(order)
+
+    def ask_to_reload(self) -> None:
+        self._owes_reload = not self.is_up
+        self.tell("reload")
 
     def keep(self) -> None:
         supervisor, router, deaths = self._supervisor, self._supervisor.router, 0
@@ -53,8 +59,14 @@ class Keeper:
             router.log.write(ERROR, f"{name} {cause}. It is started again.")
             if router.stopping.wait(min(delay_before(deaths), _LONGEST_PAUSE)) and router.deadline.is_set():
                 return
-            self._bury()
-            self._child = start_again(self._number)
+            self._start_again()
+
+    def _start_again(self) -> None:
+        folder = self._supervisor.router.store.folder
+        assert folder
+        self._bury()
+        self._owes_reload = False
+        self._child = start_again(self._number, folder.path)
 
     def _follow(self, child: Child) -> str | None:
         """Return, when the process has ended, why it must be started again, if so."""
@@ -89,6 +101,8 @@ class Keeper:
         if name == "started":
             self.is_up = True
             self.has_started.set()
+            if self._owes_reload:
+                self.ask_to_reload()
         elif name == "shown":
             self.picture, self.tables = arguments
             self.has_shown.set()

@@ -11,7 +11,7 @@ from gevent.event import Event as Signal
 from wishbone.actor.books import Totals
 from wishbone.actor.errors import WishboneError
 from wishbone.cli.daemon import leave_terminal
-from wishbone.cli.instances.processes import Channel
+from wishbone.cli.instances.processes import HELD_SIGNALS, Channel
 from wishbone.cli.run import Run
 from wishbone.cli.running import allow_many_descriptors
 from wishbone.cli.views import views_of
@@ -23,6 +23,9 @@ def serve(channel: Channel, build: Callable[[], Run], *, in_background: bool) ->
     # A terminal sends these to each process of a group; the supervisor passes them on.
     for number in signal.SIGINT, signal.SIGHUP:
         gevent.signal_handler(number, lambda: None)
+    terminated = Signal()
+    gevent.signal_handler(signal.SIGTERM, terminated.set)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, HELD_SIGNALS)
     try:
         try:
             run = build()
@@ -31,6 +34,7 @@ def serve(channel: Channel, build: Callable[[], Run], *, in_background: bool) ->
             _, facts = next(messages, None) or sys.exit()
         instance = run.router.stage.instance
         instance.crashed_since, instance.is_restarted = facts
+        terminated.rawlink(lambda _: run.router.stopping.set())
         _Member(run, channel).serve(messages, in_background=in_background)
     except WishboneError as error:
         channel.send("refused", str(error))
@@ -46,7 +50,6 @@ class _Member:
 
     def serve(self, messages: Iterator[tuple[str, tuple[Any, ...]]], *, in_background: bool) -> None:
         run, router = self._run, self._router
-        gevent.signal_handler(signal.SIGTERM, router.stopping.set)
         allow_many_descriptors()
         with views_of(run, None, dict):
             run.start()

@@ -16,6 +16,8 @@ from wishbone.actor.threads import in_thread
 
 # For an instance that starts in a new interpreter: its number, and the descriptor of its channel.
 _VARIABLE = "WISHBONE_INSTANCE"
+# They may be sent to the whole group, so they wait until a new interpreter can take them.
+HELD_SIGNALS = signal.SIGINT, signal.SIGHUP, signal.SIGTERM
 
 
 class Channel:
@@ -74,13 +76,15 @@ def fork(count: int) -> Role | list[Child]:
     return [Child(pid, _channel(end.detach())) for pid, (end, _) in zip(pids, pairs, strict=True)]
 
 
-def start_again(number: int) -> Child:
+def start_again(number: int, state_folder: str) -> Child:
     """Run our own command line in a new interpreter, since this one can no longer be forked."""
     ours, theirs = socket.socketpair()
     with theirs:
         theirs.set_inheritable(True)
         environment = os.environ | {_VARIABLE: f"{number} {theirs.fileno()}"}
-        pid = get_original("os", "posix_spawn")(sys.executable, [sys.executable, *sys.orig_argv[1:]], environment)
+        # By now the file may have another name, which would choose another folder.
+        command = [sys.executable, *sys.orig_argv[1:], "--state-dir", state_folder]
+        pid = get_original("os", "posix_spawn")(sys.executable, command, environment, setsigmask=HELD_SIGNALS)
     return Child(pid, Channel(ours))
 
 

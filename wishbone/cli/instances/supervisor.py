@@ -50,7 +50,8 @@ class Supervisor:
         self.give_orders()
 
     def ask_to_reload(self) -> None:
-        self._tell_all("reload")
+        for keeper in self._keepers:
+            keeper.ask_to_reload()
 
     def fail(self, fault: str) -> None:
         self._fault = self._fault or fault
