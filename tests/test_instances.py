@@ -437,6 +437,23 @@ def test_an_instance_that_is_starting_keeps_the_folder_and_misses_no_reload(cli)
     assert router.stop() == 0
 
 
+def test_an_instance_that_hangs_cannot_hold_up_the_views_or_a_stop(cli):
+    pipeline(module("input.http", port=0))
+    append("steps.py", "from wishbone.cli.instances import supervisor as s\ns._PATIENCE, s._LAST_PATIENCE = 0, 0.3\n")
+    router = start(cli, 2, "--drain-timeout", "0.1", "--graph-address", port := free_port())
+    os.kill(frozen := pids()[0], signal.SIGSTOP)
+    try:
+        # More questions than its channel can hold.
+        for _ in range(300):
+            urlopen(f"http://127.0.0.1:{port}/metrics", timeout=5).read()
+        router.terminate()
+        assert router.wait(10) == 1
+    finally:
+        with suppress(ProcessLookupError):
+            os.kill(frozen, signal.SIGCONT)
+    assert f"(pid {frozen}) does not answer" in router.log
+
+
 @pytest.mark.parametrize("is_renamed", [False, True])
 def test_a_torn_file_is_not_appended_to_until_it_is_cut(monkeypatch, is_renamed):
     os.mkdir("state")

@@ -1,6 +1,9 @@
 """Keeps one instance running."""
 
+import os
+import signal
 import time
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from gevent.event import Event as Signal
@@ -33,6 +36,7 @@ class Keeper:
         self._owes_reload = False
         self.outcomes: list[Outcome] = []
         self.has_shown = Signal()
+        self.has_shown.set()
         self.picture: Picture | None = None
         self.tables: Tables | None = None
         self.picture_of_the_dead: Picture | None = None
@@ -40,6 +44,18 @@ class Keeper:
     def tell(self, order: str) -> None:
         if self._child and self.is_up:
             self._child.channel.send(order)
+
+    def ask_to_show(self) -> None:
+        # One question at a time, or an instance that hangs would let its channel fill and block us.
+        if self._child and self.has_shown.is_set():
+            self.has_shown.clear()
+            self.tell("show")
+
+    def kill_if_silent(self) -> None:
+        if self._child and not self.has_shown.is_set():
+            self._supervisor.fail(f"Instance {self._number} (pid {self._child.pid}) does not answer, and is killed")
+            with suppress(ProcessLookupError):
+                os.kill(self._child.pid, signal.SIGKILL)
 
     def ask_to_reload(self) -> None:
         self._owes_reload = not self.is_up
@@ -101,6 +117,7 @@ class Keeper:
         if name == "started":
             self.is_up = True
             self.has_started.set()
+            self.has_shown.set()
             if self._owes_reload:
                 self.ask_to_reload()
         elif name == "shown":

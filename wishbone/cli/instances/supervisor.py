@@ -20,6 +20,8 @@ from wishbone.state.siblings import Siblings
 
 # An instance that takes longer to show itself is shown as it last was.
 _PATIENCE = 2
+# Once the time to drain is over, one that is silent for so long is killed.
+_LAST_PATIENCE = 2 * GRACE
 
 
 class Supervisor:
@@ -39,6 +41,7 @@ class Supervisor:
         router.open_store()
         self._siblings.start_afresh()
         self._keeping = [gevent.spawn(keeper.keep) for keeper in self._keepers]
+        gevent.spawn(self._end_the_silent)
         for keeper, keeping in zip(self._keepers, self._keeping, strict=True):
             gevent.wait([keeper.has_started, keeping], count=1)  # type: ignore[type-var]
         if not all(keeper.has_started.is_set() for keeper in self._keepers):
@@ -135,9 +138,18 @@ class Supervisor:
     def _look(self) -> None:
         asked = [keeper for keeper in self._keepers if keeper.is_up]
         for keeper in asked:
-            keeper.has_shown.clear()
-            keeper.tell("show")
+            keeper.ask_to_show()
         gevent.wait([keeper.has_shown for keeper in asked], _PATIENCE)
+
+    def _end_the_silent(self) -> None:
+        self.router.stopping.wait()
+        self.router.deadline.wait(self.router.drain_timeout)
+        while any(self._keeping):
+            for keeper in self._keepers:
+                keeper.ask_to_show()
+            gevent.sleep(_LAST_PATIENCE)
+            for keeper in self._keepers:
+                keeper.kill_if_silent()
 
     def _tell_all(self, order: str) -> None:
         for keeper in self._keepers:
