@@ -366,6 +366,19 @@ def test_instances_agree_on_the_columns_of_the_first_event(cli):
     assert sorted((row["id"], row["n"]) for row in csv.DictReader(lines("out.csv"))) == [("a", "1"), ("b", "2")]
 
 
+def test_a_reload_starts_the_instances_that_had_nothing_to_do(cli):
+    expected = fill_files(4, 1)
+    pipeline(module("input.file", path="quiet.log", follow=True))
+    router = start(cli)
+    wait_until(lambda: len(pids()) == 1)
+    pipeline(module("input.file", path="in/*", follow=True))
+    router.send_signal(signal.SIGHUP)
+    wait_until(lambda: len(lines("out.jsonl")) == 4, 10)
+    assert router.stop() == 0
+    assert sorted(name for _, name in json_lines("out.jsonl")) == expected
+    assert "leave out" not in router.log
+
+
 def test_a_reload_may_give_a_port_to_another_module_but_not_to_two(cli):
     web, sink = module("input.http", port=free_port()), module("output.null")
     bootstrap({"old": web, "sink": sink})

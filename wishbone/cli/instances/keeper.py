@@ -34,6 +34,9 @@ class Keeper:
         self.is_up = self.has_read = self.has_died = self.is_clean = False
         # An instance that is starting may have read the files already.
         self._owes_reload = False
+        # The fingerprint of the last reload that it has followed.
+        self._version: str | None = None
+        self._is_replacement = False
         self.outcomes: list[Outcome] = []
         self.has_shown = Signal()
         self.has_shown.set()
@@ -63,10 +66,11 @@ class Keeper:
 
     def keep(self) -> None:
         supervisor, router, deaths = self._supervisor, self._supervisor.router, 0
-        while self._child:
+        while self._child or self._wake_if_outdated():
+            assert self._child
             began, name = time.monotonic(), f"Instance {self._number} (pid {self._child.pid})"
             if not (cause := self._follow(self._child)):
-                return
+                continue
             deaths = 1 if time.monotonic() - began > _STEADY_SECONDS else deaths + 1
             is_service = self.has_started.is_set() and not router.is_finite
             if router.stopping.is_set() or (deaths >= _MOST_DEATHS and not is_service):
@@ -75,20 +79,29 @@ class Keeper:
             router.log.write(ERROR, f"{name} {cause}. It is started again.")
             if router.stopping.wait(min(delay_before(deaths), _LONGEST_PAUSE)) and router.deadline.is_set():
                 return
+            self._is_replacement = True
             self._start_again()
+
+    def _wake_if_outdated(self) -> bool:
+        """An instance that has ended may have a share in what a reload brought."""
+        if self._version == self._supervisor.version or self._supervisor.router.stopping.is_set():
+            return False
+        self._is_replacement = self.has_read = False
+        self._start_again()
+        return True
 
     def _start_again(self) -> None:
         folder = self._supervisor.router.store.folder
         assert folder
         self._bury()
-        self._owes_reload = False
+        self._owes_reload, self._version = False, self._supervisor.version
         self._child = start_again(self._number, folder.path)
 
     def _follow(self, child: Child) -> str | None:
         """Return, when the process has ended, why it must be started again, if so."""
         supervisor, last_words = self._supervisor, None
         self.is_clean = False
-        child.channel.send("start", supervisor.router.store.crashed_since, self.has_died or bool(self.outcomes))
+        child.channel.send("start", supervisor.router.store.crashed_since, self._is_replacement)
         for name, arguments in child.channel:
             if name in ("ended", "refused"):
                 [last_words] = arguments
@@ -125,6 +138,9 @@ class Keeper:
             self.has_shown.set()
         elif name == "has read":
             self.has_read = True
+        elif name == "reloaded":
+            [self._version] = arguments
+            self._supervisor.note_reload(self._version)
         elif name == "reload":
             self._supervisor.ask_to_reload()
         if name in ("started", "has read"):

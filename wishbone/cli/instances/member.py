@@ -3,6 +3,7 @@
 import signal
 import sys
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NoReturn
 
 import gevent
@@ -46,6 +47,7 @@ class _Member:
         self._run, self._router, self._channel = run, run.router, channel
         self._all_have_read = Signal()
         self._router.stage.reload = lambda: channel.send("reload")
+        self._router.on_reload = partial(self._reload, self._router.on_reload)
         self._router.wait_for_siblings = self._wait_for_siblings
 
     def serve(self, messages: Iterator[tuple[str, tuple[Any, ...]]], *, in_background: bool) -> None:
@@ -74,6 +76,12 @@ class _Member:
         for name, _ in messages:
             orders[name]()
         router.abort("the supervisor is gone")
+
+    def _reload(self, reload: Callable[[], None]) -> None:
+        before = self._router.blueprint
+        reload()
+        if self._router.blueprint is not before:
+            self._channel.send("reloaded", self._router.blueprint.fingerprint())
 
     def _show(self) -> None:
         self._channel.send("shown", self._run.picture(), self._run.tables())

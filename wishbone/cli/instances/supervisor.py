@@ -35,6 +35,8 @@ class Supervisor:
         self._keepers = [Keeper(self, number, child) for number, child in enumerate(children, 1)]
         self._keeping: list[gevent.Greenlet[[], None]] = []
         self._fault: str | None = None
+        # The fingerprint of the last reload.
+        self.version: str | None = None
 
     def start(self) -> None:
         router = self.router
@@ -56,6 +58,13 @@ class Supervisor:
         for keeper in self._keepers:
             keeper.ask_to_reload()
 
+    def note_reload(self, version: str | None) -> None:
+        self.version = version
+        self._keeping = [
+            gevent.spawn(keeper.keep) if keeping.successful() else keeping
+            for keeper, keeping in zip(self._keepers, self._keeping, strict=True)
+        ]
+
     def fail(self, fault: str) -> None:
         self._fault = self._fault or fault
         self.router.stopping.set()
@@ -72,7 +81,9 @@ class Supervisor:
                 self._tell_all(order)
 
     def wait(self) -> Outcome:
-        gevent.joinall(self._keeping, raise_error=True)
+        joined = None
+        while joined is not self._keeping:
+            gevent.joinall(joined := self._keeping, raise_error=True)
         store, keepers = self.router.store, self._keepers
         last = [keeper.outcomes[-1] for keeper in keepers if keeper.outcomes]
         every = [outcome for keeper in keepers for outcome in keeper.outcomes]
@@ -84,9 +95,11 @@ class Supervisor:
         has_died = any(keeper.has_died for keeper in keepers)
         has_crashed = not is_clean or (has_died and self._siblings.is_any_half_written())
         store.close(has_run=bool(every), has_crashed=has_crashed)
-        books = Totals(*(outcome.report.books for outcome in last))
+        # What an instance left when it was stopped, its successor counts again.
+        counted = [one for one in every if one.report.finished or any(one is other for other in last)]
+        books = Totals(*(outcome.report.books for outcome in counted))
         remarks = [line for outcome in last for line in outcome.remarks]
-        if any(keeper.has_died or len(keeper.outcomes) > 1 for keeper in keepers):
+        if has_died or len(counted) < len(every):
             remarks.append("The counts leave out what an instance did before it was started again.")
         return Outcome(
             Report(books, finished, fault, sum(outcome.report.journaled for outcome in last)),
