@@ -467,6 +467,13 @@ def test_an_instance_that_hangs_cannot_hold_up_the_views_or_a_stop(cli):
     assert f"(pid {frozen}) does not answer" in router.log
 
 
+def test_a_job_fails_for_the_failed_events_of_an_instance_that_died(cli):
+    write("in/a.log", "bad\nlast\n")
+    pipeline(module("input.file", path="in/*"), "fail_and_die")
+    said = cli.start("bootstrap.yaml", "--instances", "2", "--state-dir", "state", status=1).stderr
+    assert "`wishbone failed list` shows" in said
+
+
 @pytest.mark.parametrize("is_renamed", [False, True])
 def test_a_torn_file_is_not_appended_to_until_it_is_cut(monkeypatch, is_renamed):
     os.mkdir("state")

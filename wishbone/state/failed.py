@@ -40,6 +40,10 @@ def insert_rows(database: Connection, rows: Sequence[Row]) -> None:
     insert_all(database, "failed (module, queue, time, error, batch)", rows)
 
 
+def ever_kept(database: Connection) -> int:
+    return int(database.execute("SELECT total(seq) FROM sqlite_sequence WHERE name = 'failed'").fetchone()[0])
+
+
 def stored_size(database: Connection) -> int:
     return int(database.execute("SELECT total(length(batch) + length(error)) FROM failed").fetchone()[0])
 

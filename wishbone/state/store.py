@@ -23,7 +23,7 @@ from wishbone.actor.store import LASTING
 from wishbone.state import recovery
 from wishbone.state.codec import Damaged, pack, unpack
 from wishbone.state.database import connect, transaction
-from wishbone.state.failed import Keeper, stored_size
+from wishbone.state.failed import Keeper, ever_kept, stored_size
 from wishbone.state.folder import Folder
 from wishbone.state.journal import Journal, Spool
 from wishbone.state.recovery import Backlog, Destination
@@ -265,6 +265,13 @@ class Store:
         self.try_claim()
         self.has_kept_failed = True
         self._keeper.keep(port, batch, errors, on_kept)
+
+    def count_ever_failed(self) -> int:
+        """Count the failed events that any process has kept here, also those that are gone since."""
+        counts: list[int] = []
+        self._writer.submit(ever_kept, counts.append)
+        self.sync(_RECOVERY_WAIT)
+        return sum(counts)
 
     def keep_scrap(self, content: bytes) -> str:
         assert self.folder, "without a folder no crash is known, so nothing is repaired"

@@ -42,6 +42,7 @@ class Supervisor:
         router = self.router
         router.open_store()
         self._siblings.start_afresh()
+        self._failed_before = router.store.count_ever_failed()
         self._keeping = [gevent.spawn(keeper.keep) for keeper in self._keepers]
         gevent.spawn(self._end_the_silent)
         for keeper, keeping in zip(self._keepers, self._keeping, strict=True):
@@ -93,18 +94,23 @@ class Supervisor:
             store.forget_saved()
         fault = self._fault or store.sync(GRACE)
         has_died = any(keeper.has_died for keeper in keepers)
+        kept_failed = store.count_ever_failed() - self._failed_before if has_died else 0
         has_crashed = not is_clean or (has_died and self._siblings.is_any_half_written())
         store.close(has_run=bool(every), has_crashed=has_crashed)
         # What an instance left when it was stopped, its successor counts again.
         counted = [one for one in every if one.report.finished or any(one is other for other in last)]
         books = Totals(*(outcome.report.books for outcome in counted))
+        # The counts of the dead are gone, but their failed events must still fail a job.
+        uncounted = max(kept_failed - books.failed, 0)
+        books.received += uncounted
+        books.failed += uncounted
         remarks = [line for outcome in last for line in outcome.remarks]
         if has_died or len(counted) < len(every):
-            remarks.append("The counts leave out what an instance did before it was started again.")
+            remarks.append("The counts leave out what an instance delivered before it was started again.")
         return Outcome(
             Report(books, finished, fault, sum(outcome.report.journaled for outcome in last)),
             add_counts(outcome.left for outcome in last),
-            any(outcome.has_kept_failed for outcome in every),
+            kept_failed > 0 or any(outcome.has_kept_failed for outcome in every),
             remarks,
         )
 
