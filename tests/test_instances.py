@@ -522,3 +522,15 @@ def test_which_listeners_take_both_versions_of_ip(monkeypatch, kind, address, on
     with pytest.raises(WishboneError):
         router_of({"source": module(f"input.{kind}", address=address, port=0), "sink": "output.null"}).start()
     assert seen == [only_six]
+
+
+def test_a_pipe_gets_one_header(cli):
+    write("in/a", '{"id": "a"}\n')
+    write("in/b", '{"id": "b"}\n')
+    os.mkfifo("pipe")
+    pipeline(module("input.file", "json", path="in/*", follow=True), "meet", module("output.file", "csv", path="pipe"))
+    with open("pipe", "r+b", buffering=0) as pipe:
+        router = start(cli)
+        rows = [pipe.readline().strip() for _ in range(3)]
+        assert router.stop() == 0
+    assert sorted(rows) == [b"a", b"b", b"id"]

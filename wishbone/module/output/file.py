@@ -89,6 +89,10 @@ class File(OutputModule):
         with file.locked():
             is_torn = self.stage.instance.is_half_written(file.status.st_ino)
             self._repair(path, file, is_torn)
+            if file.is_new and not file.is_regular:
+                # A pipe cannot show whether a sibling has sent the header.
+                topic = f"{self.name} begins {path} in {self.stage.store.fingerprint}"
+                file.is_new = self.stage.instance.agree(topic, os.getpid) == os.getpid()
             file.look()
             is_full = self._max_size and file.is_regular and file.size + len(records) > self._max_size
             if is_full and len(batch) > 1:
