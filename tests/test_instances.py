@@ -23,7 +23,7 @@ from wishbone.actor.errors import WishboneError
 from wishbone.state.siblings import Siblings
 
 STEPS = """
-import os, signal, sqlite3
+import os, signal, sqlite3, time
 from wishbone import Retry
 
 def stamp(data):
@@ -42,8 +42,9 @@ def stall(data):
 def meet(data):
     '''Go on only when two instances have come, so that neither does all the work.'''
     open(f"came-{os.getpid()}", "a").close()
-    if sum(name.startswith("came-") for name in os.listdir()) < 2:
-        raise Retry("alone")
+    # A retry would send the input to the journal, and leave this instance free to take the rest.
+    while sum(name.startswith("came-") for name in os.listdir()) < 2:
+        time.sleep(0.005)
     return data
 
 def fail_and_die(data):
