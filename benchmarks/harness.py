@@ -15,6 +15,16 @@ from data import WORK
 
 HERE = Path(__file__).parent
 WISHBONE = str(Path(sys.executable).with_name("wishbone"))
+RSYSLOG = shutil.which("rsyslogd", path="/usr/sbin:/usr/local/sbin")
+
+
+def node_red(flows, folder, port):
+    """Return the command that runs a file of peers/."""
+    program = WORK / "node-red/node_modules/.bin/node-red"
+    if not program.exists():
+        subprocess.run(["npm", "install", "--silent", "--prefix", WORK / "node-red", "node-red@4"], check=True)
+    settings = ["-D", "uiHost=127.0.0.1", "-D", "httpAdminRoot=false", "--no-telemetry"]
+    return [program, "--userDir", folder, "--port", str(port), *settings, shutil.copy(HERE / "peers" / flows, folder)]
 
 
 def start_command(config):
@@ -48,12 +58,12 @@ def environment(**variables):
     )
 
 
-def seconds_of(command, **variables):
+def seconds_of(command, status=0, **variables):
     # What the last run left unwritten must not slow this one.
     os.sync()
     started = time.perf_counter()
     result = subprocess.run(command, env=environment(**variables), capture_output=True, text=True)
-    if result.returncode:
+    if result.returncode != status:
         sys.exit(f"{' '.join(command)} failed:\n{result.stderr}")
     return time.perf_counter() - started
 

@@ -10,19 +10,16 @@ from contextlib import suppress
 from functools import partial
 from urllib.request import Request, urlopen
 
-from data import WORK, json_lines
-from harness import HERE, environment, fresh_folder, medians_in_turn, report, start_command, unused_port
+from data import json_lines
+from harness import HERE, environment, fresh_folder, medians_in_turn, node_red, report, start_command, unused_port
 
 _WARM_UP_SECONDS, _SECONDS = 2, 5
-_NODE_RED = WORK / "node-red/node_modules/.bin/node-red"
 
 
 def http(_lines, rounds):
     if not shutil.which("wrk") or not shutil.which("npm"):
         report("HTTP to a file", "skipped: needs wrk and npm")
         return
-    if not _NODE_RED.exists():
-        subprocess.run(["npm", "install", "--silent", "--prefix", WORK / "node-red", "node-red@4"], check=True)
     rates = medians_in_turn({name: partial(_rate, name) for name in ("Wishbone", "Node-RED")}, rounds)
     for name, rate in rates.items():
         report(f"HTTP to a file, 32 connections: {name}", f"{rate:,.0f} requests/s")
@@ -33,9 +30,7 @@ def http(_lines, rounds):
 def _command(name, folder, port):
     if name == "Wishbone":
         return [*start_command(HERE / "jobs/http.yaml"), "--state-dir", folder / "state"]
-    flows = shutil.copy(HERE / "peers/node_red_http.json", folder)
-    settings = ["-D", "uiHost=127.0.0.1", "-D", "httpAdminRoot=false", "--no-telemetry"]
-    return [_NODE_RED, "--userDir", folder, "--port", str(port), *settings, flows]
+    return node_red("node_red_http.json", folder, port)
 
 
 def _rate(name):

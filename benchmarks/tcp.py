@@ -1,12 +1,11 @@
 """Plain lines over one TCP connection into nothing, beside rsyslog's imptcp."""
 
-import shutil
 import socket
 import subprocess
 import time
 from functools import partial
 
-from harness import chain, environment, fresh_folder, medians_in_turn, report, unused_port
+from harness import RSYSLOG, chain, environment, fresh_folder, medians_in_turn, report, unused_port
 
 _LINE = b"<134>Jan  2 09:00:00 web-1 shop[412]: request served from the cache of the edge server in 12 ms\n"
 _LAST = b"<134>Jan  2 09:00:00 web-1 last: end\n"
@@ -21,7 +20,7 @@ stop
 
 
 def tcp(lines, rounds):
-    if not shutil.which("rsyslogd", path="/usr/sbin:/usr/local/sbin"):
+    if not RSYSLOG:
         report("TCP lines into nothing", "skipped: needs rsyslog")
         return
     count = 5 * lines
@@ -38,14 +37,7 @@ def _seconds(name, count):
         command = chain("tcp", [{"module": "input.tcp", "arguments": {"port": port}}, {"module": "output.null"}])
     else:
         (folder / "conf").write_text(_RSYSLOG.format(port=port, folder=folder.resolve()))
-        command = [
-            shutil.which("rsyslogd", path="/usr/sbin:/usr/local/sbin"),
-            "-n",
-            "-f",
-            folder.resolve() / "conf",
-            "-i",
-            "NONE",
-        ]
+        command = [RSYSLOG, "-n", "-f", folder.resolve() / "conf", "-i", "NONE"]
     with (
         subprocess.Popen(command, env=environment(), stderr=subprocess.PIPE, text=True) as server,
         _connect(port) as client,
