@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import compress, groupby, repeat
+from itertools import chain, compress, groupby, repeat
 from operator import itemgetter, or_
 from typing import Any, NamedTuple, TypeVar
 
@@ -14,10 +14,10 @@ from wishbone.actor.clock import CURRENT_CLOCK
 from wishbone.actor.envelope import IDENTITY_FIELDS, Envelope, Fields, check_write
 from wishbone.actor.errors import FieldError
 from wishbone.actor.event import ORIGIN, Event, Record, header_of, native_of, record_of
-from wishbone.actor.identity import Clones, numbers
-from wishbone.actor.paths import Keys, parse_path, read, write
+from wishbone.actor.identity import Children, Clones, UuidSoFar, numbers
+from wishbone.actor.paths import Keys, parse_path, read_each, write, write_each
 from wishbone.actor.receipt import Receipt
-from wishbone.actor.values import MISSING, Finite, is_finite_atom
+from wishbone.actor.values import MISSING, Finite, is_finite_atom, missing_in
 
 Column = Sequence[Any]
 Key = TypeVar("Key", bound=Hashable)
@@ -86,13 +86,15 @@ class Batch:
     def _housed(cls, records: Sequence[Record]) -> "Batch | None":
         """Return the events as a batch, if each still fits its own row of one envelope."""
         envelope = records[0][2]
+        if records[0][3] is not None:
+            return None
         rows = [row for _, row, home, header in records if home is envelope and header is None]
         return cls([record[0] for record in records], rows, envelope) if len(set(rows)) == len(records) else None
 
     @classmethod
     def _rehoused(cls, records: list[Record], envelope: Envelope) -> "Batch":
         """Put events into a copy of an envelope, each with the identity and fields it has now."""
-        headers = list(map(header_of, records))
+        headers = [record[3] or header_of(record) for record in records]
         identities = [identity for identity, _ in headers]
         own = {row: fields for row, (_, fields) in enumerate(headers) if fields is not envelope.fields}
         return cls(
@@ -173,21 +175,22 @@ class Batch:
         keys = parse_path(path)
         if not keys:
             return [native_of(record) for record in self.records()]
-        values = self.field(str(keys[0]))
-        for key in keys[1:]:
-            if isinstance(key, str):
-                values = [value.get(key, MISSING) if isinstance(value, dict) else MISSING for value in values]
+        if keys[0] != "data" and keys[0] not in IDENTITY_FIELDS and len(keys) > 1:
+            envelope = self.envelope
+            if envelope.own:
+                values = [envelope.written_at(keys, envelope.fields_of(row)) for row in self.rows]
             else:
-                values = [read(value, (key,)) for value in values]
-        return values
+                values = [envelope.written_at(keys, envelope.fields)] * len(self)
+            if UuidSoFar not in set(map(type, values)):
+                return values
+        return read_each(self.field(str(keys[0])), keys[1:])
 
     def require(self, path: str | None) -> Column:
         """Return each event's value at a path, failing the events that lack it."""
         values = self.get(path)
         if values is not self.payloads:
-            for position, value in enumerate(values):
-                if value is MISSING:
-                    self.fail(position, FieldError(f"the event has no field {path}"))
+            for position in missing_in(values):
+                self.fail(position, FieldError(f"the event has no field {path}"))
         return values
 
     def has_bulk(self) -> bool:
@@ -214,12 +217,12 @@ class Batch:
         An error whose type is in `excuses` gives the result that stands there.
         """
         results: list[Any] = []
-        rests = [iter(column) for column in columns]
-        while len(results) < len(self.payloads):
+        rests, count = [*map(iter, columns)], len(self.payloads)
+        while len(results) < count:
             try:
                 # What was computed before an error stays in the list.
                 results.extend(each(*rests))
-                if len(results) < len(self.payloads):
+                if len(results) < count:
                     raise RuntimeError("StopIteration was raised, or a column is too short")
             except Exception as error:
                 if type(error) not in excuses:
@@ -254,7 +257,10 @@ class Batch:
 
     def split(self, keys: Sequence[Key]) -> dict[Key, "Batch"]:
         """Group the healthy events by their key, keeping their order."""
-        parts = {key: self.take(positions).healthy() for key, positions in self.group(keys).items()}
+        parts = {
+            key: (self if len(positions) == len(self) else self.take(positions)).healthy()
+            for key, positions in self.group(keys).items()
+        }
         return {key: part for key, part in parts.items() if part}
 
     def interleave(self, parts: Sequence["Batch"]) -> "Batch":
@@ -276,15 +282,16 @@ class Batch:
         # Trying the write first lets an event fail as a whole.
         self.set(path, None)
         failures, envelope = self.failures or Failures(), self.envelope
-        parents = [at for at, row in enumerate(self.rows) if row not in failures for _ in lists[at]]
-        items = [item for at, row in enumerate(self.rows) if row not in failures for item in lists[at]]
-        rows = [self.rows[at] for at in parents]
-        identities = list(zip(map(envelope.identities.__getitem__, rows), numbers.draw(len(rows)), strict=True))
-        own = {new: envelope.own[row] for new, row in enumerate(rows) if row in envelope.own}
-        clones = Batch(
-            [self.payloads[at] for at in parents], range(len(rows)), replace(envelope, identities=identities, own=own)
-        )
-        return clones.set_each(path, items)
+        lists = [() if row in failures else items for row, items in zip(self.rows, lists, strict=True)]
+        items, lengths = list(chain.from_iterable(lists)), list(map(len, lists))
+
+        def for_each_item(column: Column) -> Iterator[Any]:
+            return chain.from_iterable(map(repeat, column, lengths))
+
+        own = dict(enumerate(map(envelope.fields_of, for_each_item(self.rows)))) if envelope.own else {}
+        envelope = replace(envelope, identities=Children(envelope.identities, self.rows, lengths), own=own)
+        payloads = items if path == "data" else list(for_each_item(self.payloads))
+        return Batch(payloads, range(len(items)), envelope).set_each(path, items)
 
     def edit(self, function: Callable[[Event], object]) -> "Batch":
         """Let a function change each event; this is the slow and easy way."""
@@ -323,9 +330,14 @@ class Batch:
         keys = parse_path(path)
         if keys == ("data",):
             return self._with_payloads(values)
+        is_plain = len(keys) > 1 and len(values) == len(self) and not missing_in(values)
         if keys[:1] == ("data",):
-            return self._with_payloads(self.compute(write, self.payloads, repeat(keys[1:]), values))
-        before = [self.envelope.fields_of(row) for row in self.rows]
+            written = is_plain and write_each(self.payloads, keys[1:], values)
+            return self._with_payloads(written or self.compute(write, self.payloads, repeat(keys[1:]), values))
+        envelope = self.envelope
+        before = list(map(envelope.fields_of, self.rows)) if envelope.own else [envelope.fields] * len(self)
+        if is_plain and keys[0] == "tmp" and (written := write_each(before, keys, values)):
+            return self.with_envelope(own=dict(zip(self.rows, written, strict=True)))
         after = self.compute(_write_field, before, repeat(keys), values)
         own = {row: fields for row, fields in zip(self.rows, after, strict=True) if fields is not MISSING}
         return self.with_envelope(own=own)

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from wishbone.actor.errors import FieldError
 from wishbone.actor.identity import Identities, Identity, UuidSoFar, ancestors_of, uuid_of
-from wishbone.actor.paths import Keys
+from wishbone.actor.paths import Keys, read
 from wishbone.actor.receipt import Receipt
 from wishbone.actor.values import MISSING, kind_of
 
@@ -26,6 +26,7 @@ NATIVE_FIELDS: Final = {
     "tags": list,
 }
 IDENTITY_FIELDS: Final = frozenset({"uuid", "uuid_previous", "cloned"})
+_UNKNOWN: Final = UuidSoFar(0)
 
 
 class Envelope(Struct, frozen=True, eq=False):
@@ -68,6 +69,15 @@ class Envelope(Struct, frozen=True, eq=False):
         if name in fields:
             return fields[name]
         return NATIVE_FIELDS[name]() if name in NATIVE_FIELDS else MISSING
+
+    def written_at(self, keys: Keys, fields: Fields) -> Any:
+        """Return what a path below a top-level field leads to, without making that field.
+
+        Where the answer needs the event's identity, or a module's note as a whole, return a UuidSoFar.
+        """
+        value = read(fields, keys)
+        is_note = len(keys) == 2 and keys[0] == "tmp" and (type(value) is dict or keys[1] in self.visited)
+        return _UNKNOWN if is_note else value
 
     def _tmp(self, identity: Identity, fields: Fields) -> Fields:
         tmp: Fields = {name: {} for name in self.visited}

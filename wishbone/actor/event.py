@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from wishbone.actor.clock import CURRENT_CLOCK
 from wishbone.actor.envelope import IDENTITY_FIELDS, NATIVE_FIELDS, Envelope, Fields, check_native, check_write
 from wishbone.actor.errors import FieldError
-from wishbone.actor.identity import Identity, identity_from, numbers
-from wishbone.actor.paths import parse_path, read, write
+from wishbone.actor.identity import Identity, UuidSoFar, identity_from, numbers
+from wishbone.actor.paths import Keys, parse_path, read, write
 from wishbone.actor.receipt import UNWATCHED
 from wishbone.actor.values import ATOMS, MISSING, copy_value
 
@@ -113,14 +113,15 @@ class Event:
 
     def has(self, path: str) -> bool:
         keys = parse_path(path)
-        return not keys or read(self.peek(str(keys[0])), keys[1:]) is not MISSING
+        return not keys or self._peek_at(keys) is not MISSING
 
     def get(self, path: str | None = "data", default: Any = MISSING) -> Any:
         """Return the value at a path. Without a default, an absent one raises FieldError."""
         keys = parse_path(path)
         if not keys:
             return self.to_native()
-        value = read(self.peek(str(keys[0])), keys[1:])
+        is_plain_read = self._touched is None and keys[0] == "data"
+        value = read(self._record[0], keys[1:]) if is_plain_read else self._peek_at(keys)
         if value is MISSING:
             if default is MISSING:
                 raise FieldError(f"the event has no field {path}")
@@ -152,7 +153,8 @@ class Event:
         touched = self._touched
         record = self._record if touched is None or touched.keys() == {"data"} else self.freeze()
         identity, fields = header_of(record)
-        return self.from_record((copy_value(data), *record[1:3], ((identity, numbers.one()), fields)))
+        data = data if type(data) in ATOMS else copy_value(data)
+        return Event.from_record((data, record[1], record[2], ((identity, numbers.one()), fields)))
 
     def members(self) -> list["Event"]:
         """Return the events inside a bulk event."""
@@ -185,6 +187,13 @@ class Event:
         identity, fields = header_of(self._record)
         fields = {name: value for name, value in (fields | changes).items() if value is not MISSING}
         return data, row, envelope, (identity, fields)
+
+    def _peek_at(self, keys: Keys) -> Any:
+        if self._touched is None and keys[0] == "tmp" and len(keys) > 1:
+            value = self._record[2].written_at(keys, header_of(self._record)[1])
+            if type(value) is not UuidSoFar:
+                return value
+        return read(self.peek(str(keys[0])), keys[1:])
 
     def _touch(self, name: str) -> Any:
         if self._touched is None:

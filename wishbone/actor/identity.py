@@ -7,7 +7,10 @@ that asks gets the same answer without having shared anything.
 
 import os
 import time
+from bisect import bisect
+from collections.abc import Sequence
 from hashlib import blake2b
+from itertools import accumulate
 from typing import Protocol, TypeAlias
 
 Identity: TypeAlias = "int | str | tuple[Identity, int | str]"
@@ -50,6 +53,20 @@ class Clones:
 
     def __getitem__(self, row: int) -> Identity:
         return self._parents[row], self._branch
+
+
+class Children:
+    """The identities of the events made of a batch's lists, at no cost per event."""
+
+    __slots__ = ("_ends", "_numbers", "_parents", "_rows")
+
+    def __init__(self, parents: Identities, rows: Sequence[int], lengths: list[int]) -> None:
+        self._parents, self._rows = parents, rows
+        self._ends = list(accumulate(lengths))
+        self._numbers = numbers.draw(sum(lengths))
+
+    def __getitem__(self, row: int) -> Identity:
+        return self._parents[self._rows[bisect(self._ends, row)]], self._numbers[row]
 
 
 class UuidSoFar:

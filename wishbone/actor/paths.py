@@ -1,6 +1,7 @@
 """Field paths such as `data.users[0].name`."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -26,15 +27,38 @@ def parse_path(path: str | None) -> Keys:
 def read(value: Any, keys: Keys) -> Any:
     """Return what the keys lead to, or MISSING."""
     for key in keys:
-        if isinstance(key, str):
-            if not isinstance(value, dict):
+        if type(key) is str:
+            if type(value) is not dict and not isinstance(value, dict):
                 return MISSING
             value = value.get(key, MISSING)
-        elif isinstance(value, list | tuple) and -len(value) <= key < len(value):
-            value = value[key]
+        elif isinstance(value, list | tuple) and -len(value) <= int(key) < len(value):
+            value = value[int(key)]
         else:
             return MISSING
     return value
+
+
+def read_each(values: Sequence[Any], keys: Keys) -> Sequence[Any]:
+    for key in keys:
+        if isinstance(key, str):
+            values = [value.get(key, MISSING) if isinstance(value, dict) else MISSING for value in values]
+        else:
+            values = [read(value, (key,)) for value in values]
+    return values
+
+
+def write_each(values: Sequence[Any], keys: Keys, news: Sequence[Any]) -> list[Any] | None:
+    """Do `write` to each of many plain mappings, or else return None. Nothing new may be MISSING."""
+    key, nothing = keys[0], dict[str, Any]()
+    if not isinstance(key, str) or set(map(type, values)) != {dict}:
+        return None
+    inner = write_each([value.get(key, nothing) for value in values], keys[1:], news) if keys[1:] else news
+    if inner is None:
+        return None
+    copies = list(map(dict.copy, values))
+    for copy, new in zip(copies, inner, strict=True):
+        copy[key] = new
+    return copies
 
 
 def write(value: Any, keys: Keys, new: Any, *, in_place: bool = False) -> Any:

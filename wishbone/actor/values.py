@@ -1,5 +1,6 @@
 """Helpers for the values that events carry."""
 
+from collections.abc import Sequence
 from copy import deepcopy
 from enum import Enum
 from hashlib import blake2b
@@ -32,6 +33,11 @@ class Finite(list[Any]):
 
 def is_finite_atom(value: object) -> bool:
     return type(value) in ATOMS and (type(value) is not float or isfinite(value))
+
+
+def missing_in(values: Sequence[Any]) -> list[int]:
+    """Return the positions of MISSING."""
+    return [at for at, value in enumerate(values) if value is MISSING] if Missing in set(map(type, values)) else []
 
 
 def copy_value(value: Any) -> Any:
