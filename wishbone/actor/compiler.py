@@ -8,12 +8,21 @@ over whole columns, which saves even the call.
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
-from jinja2 import ChainableUndefined, FileSystemLoader, StrictUndefined, Undefined, meta, nodes, select_autoescape
+from jinja2 import (
+    ChainableUndefined,
+    FileSystemLoader,
+    StrictUndefined,
+    Undefined,
+    meta,
+    nodes,
+    pass_context,
+    select_autoescape,
+)
 from jinja2.compiler import CodeGenerator, Frame, MacroRef
-from jinja2.filters import do_indent
+from jinja2.filters import do_indent, sync_do_map
 from jinja2.idtracking import VAR_LOAD_PARAMETER
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
@@ -24,6 +33,8 @@ from wishbone.actor.filters import FILTERS
 from wishbone.actor.values import ATOMS, MISSING
 
 _MACRO = "render_"
+_INCLUDING = nodes.Include, nodes.Import, nodes.FromImport, nodes.Extends, nodes.Block
+_PLAIN = ATOMS | {dict, list}
 _FORMAT_METHODS = ("format", "format_map")
 
 
@@ -40,6 +51,11 @@ class Absent(ChainableUndefined, StrictUndefined):
 
     def __repr__(self) -> str:
         return str(self)
+
+
+@lru_cache(maxsize=4096)
+def absent(name: str) -> Absent:
+    return Absent(f"the field {name!r} is absent")
 
 
 class _Generator(CodeGenerator):
@@ -112,7 +128,11 @@ class Sandbox(ImmutableSandboxedEnvironment):
             autoescape=select_autoescape(default_for_string=False),
         )
         self.globals.update(functions)
-        self.filters.update(FILTERS, as_data=_as_data)
+        # The wrappers only ask whether we render asynchronously.
+        self.filters |= {
+            name: one.__wrapped__ for name, one in self.filters.items() if hasattr(one, "jinja_async_variant")
+        }
+        self.filters.update(FILTERS, as_data=_as_data, as_field=_as_field, map=_map)
         # Jinja's own appends to a list that it is given.
         self.filters["indent"] = lambda text, *args, **kwargs: do_indent(str(text), *args, **kwargs)
 
@@ -121,11 +141,13 @@ class Sandbox(ImmutableSandboxedEnvironment):
         if type(owner) is dict:
             if key in owner:
                 return owner[key]
+        elif type(owner) is Absent:
+            return owner
         elif owner is not MISSING:
             value = self.getitem(owner, key)
             if isinstance(value, Undefined) or not callable(value):
                 return value
-        return self.undefined(f"the field {key!r} is absent")
+        return absent(key)
 
     def call_method(self, context: Context, owner: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
         if type(owner) is str and name[0] != "_" and name not in _FORMAT_METHODS:
@@ -136,11 +158,8 @@ class Sandbox(ImmutableSandboxedEnvironment):
 
     def compile_function(self, source: str, as_text: bool, escape: Callable[[Any], str] | None) -> Compiled:
         tree = self.parse(source)
-        fields = tuple(sorted(meta.find_undeclared_variables(tree)))
-        self._check(tree, fields)
-        for condition in tree.find_all(nodes.CondExpr):
-            condition.expr2 = condition.expr2 or nodes.Const("")
-        if any(map(tree.find, (nodes.Include, nodes.Import, nodes.FromImport, nodes.Extends, nodes.Block))):
+        fields = self._prepare(tree)
+        if any(map(tree.find, _INCLUDING)):
             if escape:
                 raise WishboneError("this argument cannot include other files")
             return self._compile_including(tree, fields)
@@ -150,6 +169,25 @@ class Sandbox(ImmutableSandboxedEnvironment):
             case [nodes.Output(nodes=[expression])] if not as_text and not isinstance(expression, nodes.TemplateData):
                 return Compiled(self._function([nodes.ExprStmt(_finished(expression))], fields), fields)
         return Compiled(partial(map, self._function(tree.body, fields)), fields)
+
+    def compile_file(self, path: str) -> Compiled | None:
+        """Return None if the file draws on others."""
+        assert self.loader and callable(self.autoescape)
+        tree = self.parse(self.loader.get_source(self, path)[0])
+        if any(map(tree.find, _INCLUDING)):
+            return None
+        fields = self._prepare(tree)
+        escaping = nodes.ScopedEvalContextModifier([nodes.Keyword("autoescape", nodes.Const(True))], tree.body)
+        body: list[nodes.Node] = [nodes.Scope([escaping])] if self.autoescape(path) else tree.body
+        return Compiled(partial(map, self._function(body, fields)), fields)
+
+    def _prepare(self, tree: nodes.Template) -> tuple[str, ...]:
+        """Return the fields that it names."""
+        fields = tuple(sorted(meta.find_undeclared_variables(tree)))
+        self._check(tree, fields)
+        for condition in tree.find_all(nodes.CondExpr):
+            condition.expr2 = condition.expr2 or nodes.Const("")
+        return fields
 
     def _escape_outputs(self, tree: nodes.Template, escape: Callable[[Any], str]) -> None:
         """Escape each `{{ }}` that names anything but a function, unless it ends in `safe`."""
@@ -188,6 +226,20 @@ class Sandbox(ImmutableSandboxedEnvironment):
         return Compiled(partial(map, lambda *values: template.render(dict(zip(names, values, strict=True)))), names)
 
 
+@pass_context
+def _map(context: Context, items: Any, *args: Any, **kwargs: Any) -> Iterable[Any]:
+    """As Jinja's, but read one key of plain dicts directly."""
+    if (
+        not args
+        and kwargs.keys() == {"attribute"}
+        and type(items) is list
+        and str(key := kwargs["attribute"]).isidentifier()
+    ):
+        look_up = context.environment.getitem
+        return [item[key] if type(item) is dict and key in item else look_up(item, key) for item in items]
+    return sync_do_map(context, items, *args, **kwargs)
+
+
 def _finished(expression: nodes.Expr) -> nodes.Expr:
     """Make sure that an expression yields data. Constants, the common outcome of a rule, do."""
     if isinstance(expression, nodes.CondExpr):
@@ -195,16 +247,32 @@ def _finished(expression: nodes.Expr) -> nodes.Expr:
         return nodes.CondExpr(expression.test, _finished(expression.expr1), _finished(expression.expr2))
     if isinstance(expression, nodes.Const | nodes.Compare | nodes.Not):
         return expression
-    return nodes.Filter(expression, "as_data", [], [], None, None)
+    return nodes.Filter(expression, "as_field" if _is_field(expression) else "as_data", [], [], None, None)
+
+
+def _is_field(expression: nodes.Node) -> bool:
+    """Say whether a mapping or list that an expression gives holds nothing of Jinja's."""
+    match expression:
+        case nodes.Getattr(node=owner) | nodes.Getitem(node=owner):
+            return _is_field(owner)
+        case nodes.Filter(name="from_json" | "default" | "d" as name, node=owner, args=others, kwargs=[]) if owner:
+            return all(map(_is_field, others)) and (name == "from_json" or _is_field(owner))
+    return isinstance(expression, nodes.Name | nodes.Const)
+
+
+def _as_field(value: Any) -> Any:
+    return value if type(value) in _PLAIN else _as_data(value)
 
 
 def _as_data(value: Any) -> Any:
     """Turn Jinja's lazy and marked values into plain ones, and raise on absent fields."""
     if type(value) in ATOMS:
         return value
+    if type(value) is list:
+        return list(map(_as_data, value))
     if isinstance(value, str | Undefined):
         return str(value)
-    if isinstance(value, Mapping):
+    if isinstance(value, dict | Mapping):
         return {key: _as_data(item) for key, item in value.items()}
     if isinstance(value, Iterable) and not isinstance(value, bytes | bytearray):
         return [_as_data(item) for item in value]

@@ -3,13 +3,15 @@
 import os
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
+from itertools import repeat, tee
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import jinja2
 from jinja2 import TemplateNotFound, TemplateSyntaxError, UndefinedError
 
 from wishbone.actor.batch import Batch, Column
-from wishbone.actor.envelope import NATIVE_FIELDS
 from wishbone.actor.errors import ArgumentError, WishboneError
 from wishbone.actor.event import Event
 from wishbone.actor.values import MISSING, copy_value
@@ -66,17 +68,33 @@ class Template:
         """
         if self.is_constant:
             return [self.source] * len(batch)
-        columns = [
-            batch.field(name) if name in NATIVE_FIELDS else _defined(name, batch.field(name)) for name in self.fields
-        ]
-        excuses = {} if if_absent is _FAIL else {UndefinedError: if_absent}
-        return batch.collect(self.each, columns or [batch.rows], excuses)
+        if self.fields == ("data",):
+            columns = [batch.payloads]
+        else:
+            columns = [_defined(name, batch.field(name)) for name in self.fields] or [batch.rows]
+        return batch.collect(self.each, columns, {} if if_absent is _FAIL else {UndefinedError: if_absent})
 
 
 def _defined(name: str, column: Column) -> Column:
-    from wishbone.actor.compiler import Absent
+    from wishbone.actor.compiler import absent
 
-    return [Absent(f"the field {name!r} is absent") if value is MISSING else value for value in column]
+    return [absent(name) if value is MISSING else value for value in column]
+
+
+def _structure(source: Any, parts: list[Template], build: Callable[..., Any]) -> Template:
+    fields = tuple({field: None for part in parts for field in part.fields})
+    wanted = [[] if part.is_constant else [*map(fields.index, part.fields)] or [0] for part in parts]
+
+    def each(*columns: Column) -> Iterator[Any]:
+        # All columns move together, so that they are still in step after an error.
+        rows = iter(tee(zip(*columns, strict=True), sum(map(len, wanted))))
+        rendered = [
+            part.each(*[map(itemgetter(at), next(rows)) for at in places]) if places else repeat(part.source)
+            for part, places in zip(parts, wanted, strict=True)
+        ]
+        return map(build, *rendered)
+
+    return Template(source, each, fields)
 
 
 class Templates:
@@ -86,6 +104,7 @@ class Templates:
         self._functions = functions
         self._folder = folder
         self._compiled: dict[tuple[str, bool, Escape | None], Compiled] = {}
+        self._files: WeakKeyDictionary[jinja2.Template, Compiled | None] = WeakKeyDictionary()
 
     @cached_property
     def _sandbox(self) -> "Sandbox":
@@ -99,24 +118,37 @@ class Templates:
             return Template(source)
         if isinstance(source, str):
             return Template(source, *self._compile_text(source, keys, as_text, escape))
-        places = source.items() if isinstance(source, dict) else enumerate(source)
-        parts = {key: self.compile(item, *keys, key, as_text=as_text, escape=escape) for key, item in places}
-        fields = tuple({field: None for part in parts.values() for field in part.fields})
-        calls = [(key, part.each, [*map(fields.index, part.fields)] or [0]) for key, part in parts.items()]
+        parts: list[Template] = []
 
-        def render(*values: Any) -> Any:
-            rendered = {key: next(each(*[[values[at]] for at in wanted])) for key, each, wanted in calls}
-            return rendered if isinstance(source, dict) else list(rendered.values())
+        def display(value: Any, *place: str | int) -> str:
+            """Return Python that builds a value of the rendered parts."""
+            if not holds_template(value) or isinstance(value, str):
+                parts.append(self.compile(value, *place, as_text=as_text, escape=escape))
+                return f"part{len(parts) - 1}"
+            if isinstance(value, list):
+                return f"[{', '.join(display(item, *place, at) for at, item in enumerate(value))}]"
+            parts.append(Template(list(value)))
+            names = f"part{len(parts) - 1}"
+            items = (f"{names}[{at}]: {display(item, *place, key)}" for at, (key, item) in enumerate(value.items()))
+            return f"{{{', '.join(items)}}}"
 
-        return Template(source, partial(map, render), fields)
+        built = display(source, *keys)
+        return _structure(source, parts, eval(f"lambda {', '.join(f'part{at}' for at in range(len(parts)))}: {built}"))
 
-    def file(self, path: str) -> jinja2.Template:
+    def file(self, path: str) -> Callable[[Batch], Column]:
+        """Return what renders a file as it is now."""
+        path = os.path.abspath(path)
         try:
-            return self._sandbox.get_template(os.path.abspath(path))
+            loaded = self._sandbox.get_template(path)
+            if loaded not in self._files:
+                self._files[loaded] = self._sandbox.compile_file(path)
         except TemplateNotFound:
             raise WishboneError(f"there is no template file {path}") from None
         except TemplateSyntaxError as error:
             raise WishboneError(f"{path}:{error.lineno}: bad template: {error.message}") from None
+        if compiled := self._files[loaded]:
+            return Template(path, *compiled).render_batch
+        return lambda batch: batch.compute(loaded.render, batch.get(None))
 
     def _compile_text(
         self, source: str, keys: tuple[str | int, ...], as_text: bool, escape: Escape | None

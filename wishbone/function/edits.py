@@ -4,15 +4,17 @@ Each takes a batch and its operands and returns the changed batch.
 """
 
 import re
-from collections.abc import Callable, Mapping
-from string import Formatter
+from collections.abc import Callable
+from functools import cache, partial
+from itertools import repeat
 from typing import Any, NewType
 
 from wishbone.actor.batch import Batch
 from wishbone.actor.errors import FieldError
-from wishbone.actor.paths import parse_path, read
+from wishbone.actor.paths import parse_path, read_each
 from wishbone.actor.template import Template
-from wishbone.actor.values import MISSING, kind_of
+from wishbone.actor.values import MISSING, kind_of, missing_in
+from wishbone.function.placeholders import positional
 from wishbone.function.template import format_time
 
 # Paths of a field to read, and of one to write.
@@ -93,11 +95,18 @@ def merge(batch: Batch, first: Source, second: Source, to: Target) -> Batch:
 
 
 def template(batch: Batch, to: Target, placeholders: str, source: Source) -> Batch:
-    return _derive(batch, to, lambda values: _FILLER.vformat(placeholders, (), _expect(dict, values, source)), source)
+    text, paths = positional(placeholders)
+    mappings = batch.compute(_expect, repeat(dict), batch.require(source), repeat(source))
+    columns = [read_each(mappings, parse_path(path)) for path in paths]
+    for path, column in zip(paths, columns, strict=True):
+        for position in missing_in(column):
+            batch.fail(position, FieldError(f"nothing fills {{{path}}}"))
+    return batch.set_each(to, batch.compute(text.format, *columns or [mappings]))
 
 
 def time(batch: Batch, to: Target, tokens: str) -> Batch:
-    return _derive(batch, to, lambda epoch: format_time(epoch, tokens), "timestamp")
+    # The events of a batch mostly have the same time.
+    return _derive(batch, to, cache(partial(format_time, tokens=tokens)), "timestamp")
 
 
 def _derive(batch: Batch, to: str, function: Callable[..., Any], *operands: str | Template) -> Batch:
@@ -109,16 +118,3 @@ def _expect(kind: type[Any], value: Any, path: str) -> Any:
     if not isinstance(value, kind):
         raise FieldError(f"{path} is {kind_of(value)}, not {kind_of(kind())}")
     return value
-
-
-class _Filler(Formatter):
-    """Fills `{name}` from data alone, where `str.format` would reach any attribute."""
-
-    def get_field(self, field_name: str, args: Any, kwargs: Mapping[str, Any]) -> tuple[Any, str]:
-        value = read(kwargs, parse_path(re.sub(r"\[([^\d\]][^\]]*)\]", r".\1", field_name)))
-        if value is MISSING:
-            raise FieldError(f"nothing fills {{{field_name}}}")
-        return value, field_name
-
-
-_FILLER = _Filler()

@@ -5,6 +5,9 @@ import os
 import random
 import re
 import uuid
+from collections.abc import Callable
+from datetime import datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -159,9 +162,18 @@ def to_str(value: Any) -> str:
 
 
 def format_time(epoch: float, tokens: str, timezone: str = "UTC") -> str:
-    import arrow
+    return _time_formatter(timezone)(epoch, tokens)
 
-    return arrow.Arrow.fromtimestamp(float(epoch), to_zone(None if timezone == "local" else timezone)).format(tokens)
+
+@lru_cache(maxsize=64)
+def _time_formatter(timezone: str) -> Callable[[float, str], str]:
+    from arrow.formatter import DateTimeFormatter
+    from arrow.util import normalize_timestamp
+
+    zone, formatter = to_zone(None if timezone == "local" else timezone), DateTimeFormatter()
+    return lambda epoch, tokens: formatter.format(
+        datetime.fromtimestamp(normalize_timestamp(float(epoch)), zone), tokens
+    )
 
 
 DEFAULT_FUNCTIONS = {"strftime": Strftime(), "epoch": Epoch(), "env": Environment(), "version": Version()}

@@ -2,10 +2,12 @@ import os
 from typing import Annotated, Any
 
 from wishbone.actor.arguments import Doc, FieldPath, PerEvent
-from wishbone.actor.batch import Batch
+from wishbone.actor.batch import Batch, Column
 from wishbone.actor.config import ActorConfig
 from wishbone.actor.errors import ArgumentError, WishboneError
 from wishbone.actor.module import ProcessModule
+from wishbone.actor.template import Template as Compiled
+from wishbone.actor.values import MISSING
 from wishbone.module.paths import check_inside, fixed_folder
 
 
@@ -48,7 +50,7 @@ class Template(ProcessModule):
         for path, values in results:
             changed = changed.set_each(path, values)
         if self._filename:
-            texts = batch.compute(self._render_file, self._filename.render_batch(batch), batch.get(None))
+            texts = self._render_files(batch, self._filename)
             placed = zip(self._destination.render_batch(batch), texts, strict=True)
             if self._destination.is_constant:
                 changed = changed.set_each(self._destination.source, texts)
@@ -57,8 +59,15 @@ class Template(ProcessModule):
         self.outbox.send_batch(changed)
         return changed
 
-    def _render_file(self, path: str, event: dict[str, Any]) -> str:
-        assert self._filename
-        if self._filename.fields:
-            check_inside(path, fixed_folder(self._filename.source))
-        return self.stage.templates.file(path).render(event)
+    def _render_files(self, batch: Batch, filename: Compiled) -> Column:
+        if filename.is_constant:
+            return self.stage.templates.file(filename.source)(batch)
+        texts: dict[int, Any] = {}
+        for path, part in batch.split(filename.render_batch(batch)).items():
+            try:
+                if filename.fields:
+                    check_inside(path, fixed_folder(filename.source))
+                texts.update(zip(part.rows, self.stage.templates.file(path)(part), strict=True))
+            except (WishboneError, OSError, ValueError) as error:
+                part.fail_all(error)
+        return [texts.get(row, MISSING) for row in batch.rows]
