@@ -47,10 +47,13 @@ class DecodingModule(Module):
 
     def decode_messages(self, messages: Iterable[tuple[bytes, Note]], receipt: Receipt) -> tuple[Batch, list[Reject]]:
         """Make one batch of messages, each with its note for `tmp.<module>`."""
-        payloads: list[Any] = []
+        messages, parts_of, name = list(messages), self.decoder.message_parts, self.name
+        if payloads := self.decoder.decode_each([message for message, _ in messages]):
+            own = {row: {"tmp": {name: note}} for row, (_, note) in enumerate(messages)}
+            return Batch.of(payloads, receipt).with_envelope(own=own), []
+        payloads = []
         fields: list[Note] = []
         rejects: list[Reject] = []
-        parts_of, name = self.decoder.message_parts, self.name
         for message, note in messages:
             for found, rejected in parts_of(message):
                 payloads += found

@@ -75,6 +75,10 @@ class Decoder:
     def decode_message(self, message: bytes) -> Decoded:
         return Decoded.joined(self.message_parts(message))
 
+    def decode_each(self, messages: Sequence[bytes]) -> list[Any] | None:
+        """Return one payload for each message, or None to have them decoded one by one. This is only a shortcut."""
+        return None
+
 
 class Encoder:
     # What follows each record in a file or stream.

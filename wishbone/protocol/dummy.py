@@ -1,4 +1,5 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from wishbone.protocol.base import MAX_ITEM_BYTES, Decoded, Decoder, oversized
 from wishbone.protocol.plain import PlainEncoder
@@ -14,6 +15,9 @@ class DummyDecoder(Decoder):
 
     def message_parts(self, message: bytes) -> Iterator[Decoded]:
         yield Decoded([readable(message)])
+
+    def decode_each(self, messages: Sequence[bytes]) -> list[Any]:
+        return list(map(readable, messages))
 
 
 class WholeStream:

@@ -1,6 +1,7 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from io import BytesIO
 from typing import Annotated, Any
 
@@ -51,10 +52,21 @@ class JsonDecoder(DelimitedDecoder):
             return None
         # msgspec's own decode_lines would let a value span lines, and a line hold several.
         lines = BytesIO(block).readlines()
-        values = Finite(map(_decode, lines))
-        if max(map(len, lines)) > 2 * MAX_DEPTH:
-            check_depth(values)
-        return values
+        return _values_of(lines, max(map(len, lines)))
+
+    def decode_each(self, messages: Sequence[bytes]) -> list[Any] | None:
+        longest = max(map(len, messages), default=0)
+        if self.charset == "utf-8" and not self.splits_messages and longest <= self.buffer_size:
+            with suppress(ValueError, RecursionError):
+                return _values_of(messages, longest)
+        return None
+
+
+def _values_of(texts: Sequence[bytes], longest: int) -> list[Any]:
+    values = Finite(map(_decode, texts))
+    if longest > 2 * MAX_DEPTH:
+        check_depth(values)
+    return values
 
 
 def _cause(text: str, error: Exception) -> str:

@@ -1,9 +1,10 @@
 """Decoding and encoding one field."""
 
+from contextlib import suppress
 from typing import Annotated, Any
 
 from wishbone.actor.arguments import Doc, FieldPath
-from wishbone.actor.batch import Batch
+from wishbone.actor.batch import Batch, Column
 from wishbone.actor.config import ActorConfig
 from wishbone.actor.errors import FieldError
 from wishbone.actor.module import ProcessModule
@@ -26,9 +27,12 @@ class _Coding(ProcessModule):
         self._destination = destination or field
 
     def consume_batch(self, batch: Batch) -> Batch:
-        changed = batch.set_each(self._destination, batch.compute(self._convert, batch.require(self._field)))
+        changed = batch.set_each(self._destination, self._convert_all(batch, batch.require(self._field)))
         self.outbox.send_batch(changed)
         return changed
+
+    def _convert_all(self, batch: Batch, values: Column) -> Column:
+        return batch.compute(self._convert, values)
 
     def _convert(self, value: Any) -> Any:
         raise NotImplementedError
@@ -55,6 +59,13 @@ class Decode(_Coding):
     ) -> None:
         super().__init__(actor_config, **common)
         self._gives_many = many
+
+    def _convert_all(self, batch: Batch, values: Column) -> Column:
+        if not self._gives_many and set(map(type, values)) <= {str, bytes}:
+            with suppress(UnicodeEncodeError):
+                if items := self.config.protocol.decode_each(list(map(as_bytes, values))):
+                    return items  # type: ignore[no-any-return]
+        return super()._convert_all(batch, values)
 
     def _convert(self, value: Any) -> Any:
         if not isinstance(value, str | bytes):
