@@ -2,6 +2,8 @@ import re
 import time
 from itertools import cycle
 
+import jsonpath
+
 from costs.cases import case, custom, output, step
 from costs.shapes import KEYS, LINES, RECORDS, SMALL
 from wishbone import Blueprint
@@ -60,10 +62,11 @@ def _(lines):
             yield line
 
 
-@case("flow.filter: jsonpath", step("flow.filter", jsonpath="$.items[?(@.count > 4)]"))
+@case("flow.filter: jsonpath, against its library", step("flow.filter", jsonpath="$.items[?(@.count > 4)]"))
 def _(items):
+    match = jsonpath.compile("$.items[?(@.count > 4)]").match
     for item in items:
-        if any(one["count"] > 4 for one in item["items"]):
+        if match(item):
             yield item
 
 
@@ -101,7 +104,7 @@ for _key, _shapes in ("shop", RECORDS), ("id", KEYS):
         for item in items:
             if (key := item[name]) not in taken:
                 taken[key] = time.time()
-                yield item
+                yield {"data": item, "tmp": {"gate": {"ack_id": key}}}["data"]
 
     _condition = {_path: {"occurrence": 3, "action": "drop", "window": 3600}}
 

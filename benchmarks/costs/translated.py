@@ -75,7 +75,8 @@ def _(lines):
 @action("check_if", on=LINES[:1], given=lambda lines: [line[:6] for line in lines], operation=">", limit=100)
 def _(lines):
     for line in lines:
-        if (number := int(line.split(";")[0])) > 100:
+        value, *rest = line.split(";")
+        if (number := int(value)) > (int(rest[0]) if rest else 100):
             yield str(number)
 
 

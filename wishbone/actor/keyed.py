@@ -2,6 +2,7 @@
 
 import math
 from collections import OrderedDict
+from itertools import repeat
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from wishbone.actor.event import ORIGIN
@@ -50,8 +51,16 @@ class Keyed(Generic[V]):
         entries.move_to_end(key)
         self._has_changed = True
         if len(entries) > self.max_keys:
-            entries.popitem(last=False)
-            self._module.log.warning(EVICTED)
+            self._evict()
+
+    def set_each(self, values: dict[Key, V], time: float) -> None:
+        entries = self.entries
+        for key in values.keys() & entries.keys():
+            del entries[key]
+        entries.update(zip(values, zip(repeat(time), values.values()), strict=True))
+        self._has_changed = True
+        while len(entries) > self.max_keys:
+            self._evict()
 
     def add(self, key: Key, value: V, time: float) -> bool:
         """Set a key unless it is there, and return whether it was new."""
@@ -98,6 +107,10 @@ class Keyed(Generic[V]):
 
     def replace(self, entries: dict[Key, tuple[float, V]]) -> None:
         self.entries = OrderedDict(sorted(entries.items(), key=lambda item: item[1][0]))
+
+    def _evict(self) -> None:
+        self.entries.popitem(last=False)
+        self._module.log.warning(EVICTED)
 
     # For Snapshots
 

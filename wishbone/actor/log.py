@@ -60,9 +60,9 @@ class Log:
     def error(self, message: str) -> None:
         self._emit_once(ERROR, message)
 
-    def write(self, level: int, message: str) -> None:
-        """Log a message every time, whatever its level."""
-        self._emit(level, message)
+    def write(self, level: int, *messages: str) -> None:
+        """Log messages every time, whatever their level."""
+        self._send([self._record(level, message) for message in messages])
 
     def close_window(self) -> None:
         """Log the counts of what was held back."""
@@ -88,8 +88,11 @@ class Log:
         self._repeats[key] += 1
 
     def _emit(self, level: int, message: str, ending: str = "") -> None:
+        self._send([self._record(level, message, ending)])
+
+    def _record(self, level: int, message: str, ending: str = "") -> dict[str, Any]:
         module = self._module
-        record = {
+        return {
             "time": module.stage.clock.time(),
             "identification": module.stage.identification,
             "event_id": self.event and self.event.uuid,
@@ -99,8 +102,12 @@ class Log:
             "module": self._name,
             "message": module.stage.secrets.hide(message)[:_LONGEST_MESSAGE] + ending,
         }
+
+    def _send(self, records: list[dict[str, Any]]) -> None:
+        module = self._module
         # A log about a log event would feed on itself, so it takes no queue.
         if self.is_routed and ORIGIN.get().receipt.counted:
-            module.logs_port.send_batch(Batch.of([record], TELEMETRY))
+            module.logs_port.send_batch(Batch.of(records, TELEMETRY))
         else:
-            module.stage.log_directly(record)
+            for record in records:
+                module.stage.log_directly(record)

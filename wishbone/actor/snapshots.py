@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from wishbone.actor.clock import Cancel
-from wishbone.actor.keyed import Keyed
+from wishbone.actor.keyed import MAX_KEYS, Keyed
 from wishbone.actor.receipt import Receipt
 
 if TYPE_CHECKING:
@@ -51,7 +51,9 @@ class Snapshots:
 
     def _schedule(self) -> None:
         if not self._cancel and not self._awaited:
-            self._cancel = self._module.clock.call_later(_INTERVAL, self._take)
+            # Each copy is of all keys, so more of them are copied less often.
+            seconds = _INTERVAL * max(max(map(len, self.states)) / MAX_KEYS, 1)
+            self._cancel = self._module.clock.call_later(seconds, self._take)
 
     def _take(self) -> None:
         self._cancel = None

@@ -1,3 +1,5 @@
+from itertools import compress
+from operator import not_
 from typing import Annotated
 
 from wishbone.actor.arguments import Doc, PerEvent, Positive, Seconds
@@ -7,8 +9,9 @@ from wishbone.actor.event import Event
 from wishbone.actor.keyed import MAX_KEYS, Keyed
 from wishbone.actor.memory import Sends
 from wishbone.actor.ports import Input, Output
-from wishbone.actor.values import MISSING, as_key
-from wishbone.module.stateful import StatefulModule, by_verdict, keys_of
+from wishbone.actor.values import MISSING, Missing, as_key
+from wishbone.module.keys import keys_of
+from wishbone.module.stateful import StatefulModule
 
 
 class Acknowledge(StatefulModule):
@@ -45,20 +48,18 @@ class Acknowledge(StatefulModule):
         self._id_path = f"tmp.{self.name}.ack_id"
 
     def consume_batch(self, batch: Batch) -> Batch:
-        is_new = [earlier is MISSING for earlier in batch.get(self._id_path)]
-        if not all(is_new):
+        if set(map(type, earlier := batch.get(self._id_path))) != {Missing}:
+            is_new = [one is MISSING for one in earlier]
             self.log.warning("Dropped an event that came back to inbox; did you mean to route it to acknowledge?")
             self.drop(batch.keep(not new for new in is_new), "already has an id")
             batch = batch.keep(is_new)
         ids = self._ids_of(batch)
         keys = keys_of(batch, ids) if self._taken is not None else ()
-        id_by_row = dict(zip(batch.rows, ids, strict=True))
 
         def rule() -> Sends:
-            sends = dict(by_verdict(batch, self._take(keys) or [True] * len(batch), self.outbox, self.dropped))
-            if passed := sends.get(self.outbox):
-                sends[self.outbox] = passed.set_each(self._id_path, [id_by_row[row] for row in passed.rows])
-            return sends
+            are_free = self._take(keys) or [True] * len(batch)
+            passed = batch.keep(are_free).set_each(self._id_path, list(compress(ids, are_free)))
+            return {self.dropped: batch.keep(map(not_, are_free)), self.outbox: passed}
 
         self.memory.decide({} if self._taken is None else {self._taken: keys}, rule)
         return batch

@@ -13,7 +13,8 @@ from wishbone.actor.keyed import MAX_KEYS, Key, Keyed
 from wishbone.actor.memory import Sends
 from wishbone.actor.ports import Input, Output
 from wishbone.actor.values import MISSING
-from wishbone.module.stateful import StatefulModule, by_verdict, keys_of
+from wishbone.module.keys import keys_of
+from wishbone.module.stateful import StatefulModule, by_verdict
 
 
 class Condition(Struct):

@@ -10,7 +10,8 @@ from wishbone.actor.memory import Sends
 from wishbone.actor.ports import Input, Output
 from wishbone.actor.template import Template
 from wishbone.actor.values import MISSING, as_key
-from wishbone.module.stateful import StatefulModule, keys_of
+from wishbone.module.keys import keys_of
+from wishbone.module.stateful import StatefulModule
 
 _MOMENT = 1e-6
 
@@ -81,11 +82,10 @@ class Fresh(StatefulModule):
         heard.pop(MISSING, None)
 
         def rule() -> Sends:
-            now, recovered = self._now(), [key for key in heard if key in self._silent]
+            now, recovered = self._now(), [key for key in heard if key in self._silent] if self._silent else []
             for key in recovered:
                 self._silent.remove(key)
-            for key, value in heard.items():
-                self._heard.set(key, [value, True, 0], now)
+            self._heard.set_each({key: [value, True, 0] for key, value in heard.items()}, now)
             return self._notices(self._all_clear, [heard[key] for key in recovered])
 
         self.memory.decide({self._heard: heard, self._silent: heard}, rule)

@@ -1,6 +1,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Container
+from itertools import compress
 from typing import Annotated, Any
 
 from msgspec import Struct
@@ -94,6 +95,9 @@ class QueueSelect(Module):
     def _match(self, batch: Batch, choices: Container[str]) -> dict[_Way, list[int]]:
         rules = [*self._rules, *self._file_rules.values()]
         columns = [rule.queue.render_batch(batch, if_absent="") for rule in rules]
+        if len(rules) > 1:
+            have_answers = [column.count("") < len(column) for column in columns]
+            rules, columns = list(compress(rules, have_answers)), list(compress(columns, have_answers))
         is_single = len(rules) == 1
         keys = columns[0] if is_single else list(zip(*columns, strict=True)) or [()] * len(batch)
         ways: dict[_Way, list[int]] = {}
@@ -102,6 +106,7 @@ class QueueSelect(Module):
             matches = [
                 (rule, queue)
                 for rule, answer in zip(rules, [answers] if is_single else answers, strict=True)
+                if answer != ""
                 for queue in dict.fromkeys(map(str.strip, str(answer).split(",")))
                 if queue in choices
             ]

@@ -10,7 +10,8 @@ from wishbone.actor.memory import Sends
 from wishbone.actor.ports import Input, Output
 from wishbone.actor.retries import UNTRIED
 from wishbone.actor.values import MISSING
-from wishbone.module.stateful import StatefulModule, by_verdict, keys_of
+from wishbone.module.keys import keys_of
+from wishbone.module.stateful import StatefulModule, by_verdict
 
 
 class Throttle(StatefulModule):

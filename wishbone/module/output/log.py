@@ -37,5 +37,5 @@ class Log(OutputModule):
         # Other logs are dropped when their queue is full; these are events, and wait.
         while any(queue.length > queue.capacity // 2 for queue in self.logs_port.queues):
             self.clock.sleep(_PAUSE)
-        for message in batch.set_each("data", self.encode_messages(batch)).healthy().payloads:
-            self._logger.write(self._level, message.decode(errors="backslashreplace"))
+        messages = batch.set_each("data", self.encode_messages(batch)).healthy().payloads
+        self._logger.write(self._level, *(message.decode(errors="backslashreplace") for message in messages))

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from wishbone.actor.arguments import Doc, Period
 from wishbone.actor.config import ActorConfig
+from wishbone.actor.envelope import Fields
 from wishbone.actor.errors import ArgumentError
 from wishbone.actor.event import Event
 from wishbone.actor.module import ProcessModule
@@ -86,6 +87,7 @@ class ActionHost(ProcessModule):
         self._configuration = _CaseBlind({key.lower(): value for key, value in configuration.items()})
         self._timer = self.timer(self._on_cycle)
         self._event: Event | None = None
+        self._fields: Fields | None = None
 
     def start(self) -> None:
         self._action = self._class.__new__(self._class)
@@ -96,10 +98,14 @@ class ActionHost(ProcessModule):
         self._timer.start(self._cycle)
 
     def consume(self, event: Event) -> None:
-        file, self._event = event.get("file", None), event
+        # The events of a batch mostly have the same sender and file.
+        _, row, envelope, _ = event._record
+        if (fields := envelope.fields_of(row)) is not self._fields:
+            self._fields, self._file, self._sender = fields, event.get("file", None), event.get("tmp.sender", "")
+        self._event = event
         try:
             self._action.on_input_received(
-                ActionInput(file and _file_event(file), event.data, event.get("tmp.sender", ""))
+                ActionInput(self._file and _file_event(self._file), event.data, self._sender)
             )
         finally:
             self._event = None

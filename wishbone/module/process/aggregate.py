@@ -1,5 +1,8 @@
 from decimal import Decimal
+from itertools import repeat
 from typing import Annotated, Any
+
+from msgspec import Struct
 
 from wishbone.actor.arguments import Doc, PerEvent, Period, Positive
 from wishbone.actor.batch import Batch
@@ -7,10 +10,19 @@ from wishbone.actor.config import ActorConfig
 from wishbone.actor.errors import FieldError
 from wishbone.actor.keyed import MAX_KEYS, Key
 from wishbone.actor.module import ProcessModule
-from wishbone.actor.values import as_key, is_finite_atom, kind_of
+from wishbone.actor.values import is_finite_atom, kind_of
+from wishbone.module.keys import keys_of
 
 # However many such values a window has, their sum fits a float.
 _LARGEST_VALUE = 1e290
+
+
+class _Total(Struct, gc=False):
+    key: Any
+    count: int
+    sum: Any
+    min: Any
+    max: Any
 
 
 class Aggregate(ProcessModule):
@@ -42,7 +54,7 @@ class Aggregate(ProcessModule):
         self._values_of = None if value is None else self.selector(value, "value")
         self._max_keys = max_keys
         self._start = 0.0
-        self._totals: dict[Key, dict[str, Any]] = {}
+        self._totals: dict[Key, _Total] = {}
         self._held = self.hold()
         self._timer = self.timer(self.flush)
 
@@ -53,34 +65,39 @@ class Aggregate(ProcessModule):
             self._start = now - now % self._window
         keys = self._keys_of(batch) if self._keys_of else [None] * len(batch)
         values = batch.compute(_number, self._values_of(batch)) if self._values_of else keys
-        parts = batch.set_each("data", list(zip(keys, values, strict=True)))
-        for key, part in parts.split(batch.compute(as_key, keys) if self._keys_of else [""] * len(batch)).items():
-            self._add(key, part.payloads[0][0], [value for _, value in part.payloads])
+        rows = zip(keys_of(batch, keys) if self._keys_of else repeat(""), keys, values, strict=False)
+        totals, has_values = self._totals, self._values_of is not None
+        for key, shown_key, value in batch.set_each("data", list(rows)).healthy().payloads:
+            if (total := totals.get(key)) is None:
+                totals[key] = _Total(shown_key, 1, value, value, value)
+                continue
+            total.count += 1
+            if has_values:
+                total.sum += value
+                if value < total.min:
+                    total.min = value
+                elif value > total.max:
+                    total.max = value
         self._held.add(batch)
         if not self._timer.is_running:
             self._timer.start(self._start + self._window - now)
-
-    def _add(self, key: Key, shown_key: Any, values: list[Any]) -> None:
-        total = self._totals.setdefault(
-            key, {"key": shown_key, "start": self._start, "end": self._start + self._window, "count": 0}
-        )
-        total["count"] += len(values)
-        if self._values_of:
-            total["sum"] = total.get("sum", 0) + sum(values)
-            total["min"], total["max"] = (
-                min(total.get("min", values[0]), *values),
-                max(total.get("max", values[0]), *values),
-            )
-            total["average"] = total["sum"] / total["count"]
 
     def flush(self) -> None:
         self._timer.cancel()
         totals, self._totals = self._totals, {}
         with self._held:
-            self.outbox.send_batch(Batch.new(list(totals.values())))
+            self.outbox.send_batch(Batch.new(list(map(self._summary, totals.values()))))
+
+    def _summary(self, total: _Total) -> dict[str, Any]:
+        summary = {"key": total.key, "start": self._start, "end": self._start + self._window, "count": total.count}
+        if self._values_of:
+            summary.update(sum=total.sum, min=total.min, max=total.max, average=total.sum / total.count)
+        return summary
 
 
 def _number(value: Any) -> Any:
+    if type(value) in (int, float) and -_LARGEST_VALUE <= value <= _LARGEST_VALUE:
+        return value
     if type(value) is Decimal:
         value = float(value)
     if type(value) not in (int, float) or not is_finite_atom(value):

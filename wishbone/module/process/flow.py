@@ -9,6 +9,7 @@ from wishbone.actor.errors import Undeliverable, unknown
 from wishbone.actor.event import Event
 from wishbone.actor.module import ProcessModule
 from wishbone.actor.ports import Outputs
+from wishbone.actor.values import copy_value
 from wishbone.flow.flow import Flow
 from wishbone.flow.host import Host
 from wishbone.flow.steps import COUNTS
@@ -22,21 +23,20 @@ class FlowModule(ProcessModule):
     def __init__(self, actor_config: ActorConfig, flow: Flow[Any]) -> None:
         super().__init__(actor_config)
         self._flow = flow
-        self._has_sent = False
+        self._host, self._at_end = Host(self._send, self.actor.share_loop), partial(self._send, "outbox")
 
     def consume(self, event: Event) -> None:
-        self._has_sent = False
-        send = partial(self._send, event)
-        self._flow.run_for(Host(send, self.actor.share_loop), event.data, partial(send, "outbox"))
+        self._origin, self._has_sent = event, False
+        self._flow.run_for(self._host, copy_value(event.peek("data")), self._at_end)
         if not self._has_sent:
             self.drop(event, "filtered")
 
-    def _send(self, origin: Event, queue: str, data: Any) -> None:
+    def _send(self, queue: str, data: Any) -> None:
         if queue != "outbox" and queue not in self.queues:
             raise Undeliverable(f"a step sent to an {unknown('queue', queue, self.queues)}, which needs a route")
         if data is not None:
             self._has_sent = True
-            self.queues.get(queue, self.outbox).send(origin.derive(data))
+            self.queues.get(queue, self.outbox).send(self._origin.derive(data))
 
     def counters(self) -> dict[str, dict[str, int]]:
         return dict(_rows(self._flow, self.name))

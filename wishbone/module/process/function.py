@@ -7,6 +7,7 @@ from typing import Any
 from wishbone.actor.config import ActorConfig
 from wishbone.actor.event import Event
 from wishbone.actor.module import ProcessModule
+from wishbone.actor.values import ATOMS, copy_value
 
 
 class Function(ProcessModule):
@@ -17,7 +18,9 @@ class Function(ProcessModule):
         self._function = function
 
     def consume(self, event: Event) -> None:
-        result = self._function(event.data)
+        # The event's properties, spelled out, since they would cost more than most functions.
+        data, row, envelope, header = event._record
+        result = self._function(data if type(data) in ATOMS else copy_value(data))
         if result is None:
             self.drop(event, "filtered")
         elif type(result) is GeneratorType:
@@ -25,5 +28,5 @@ class Function(ProcessModule):
                 if data is not None:
                     self.outbox.send(event.derive(data))
         else:
-            event.data = result
+            event._record = result if type(result) in ATOMS else copy_value(result), row, envelope, header
             self.outbox.send(event)

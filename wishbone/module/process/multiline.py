@@ -11,7 +11,8 @@ from wishbone.actor.errors import ArgumentError, FieldError
 from wishbone.actor.hold import Hold
 from wishbone.actor.keyed import MAX_KEYS, Key
 from wishbone.actor.module import ProcessModule
-from wishbone.actor.values import as_key, kind_of
+from wishbone.actor.values import kind_of
+from wishbone.module.keys import keys_of
 from wishbone.module.patterns import compile_patterns
 
 
@@ -64,8 +65,9 @@ class Multiline(ProcessModule):
         self._timer = self.timer(self._send_stale)
 
     def consume_batch(self, batch: Batch) -> None:
-        batch.compute(_check_text, batch.payloads)
-        for key, part in batch.split(batch.compute(as_key, self._keys_of(batch))).items():
+        if set(map(type, batch.payloads)) != {str}:
+            batch.compute(_check_text, batch.payloads)
+        for key, part in batch.split(keys_of(batch, self._keys_of(batch))).items():
             self._take(key, part)
         if self._timeout and not self._timer.is_running:
             self._timer.start(self._timeout)

@@ -11,7 +11,7 @@ from wishbone.actor.hold import Hold
 from wishbone.actor.keyed import MAX_KEYS, Key
 from wishbone.actor.module import ProcessModule
 from wishbone.actor.ports import Input
-from wishbone.actor.values import as_key
+from wishbone.module.keys import keys_of
 
 
 class _Bucket(Struct):
@@ -51,7 +51,7 @@ class Pack(ProcessModule):
         self.needs_to_see = "all" if self.flush_port.is_routed else None
 
     def consume_batch(self, batch: Batch) -> None:
-        for key, rest in batch.split(batch.compute(as_key, self._key.render_batch(batch))).items():
+        for key, rest in batch.split(keys_of(batch, self._key.render_batch(batch))).items():
             start = 0
             while start < len(rest):
                 bucket = self._buckets.get(key) or self._open(key)
