@@ -3,15 +3,18 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import gevent
 
+from wishbone.actor.arguments import Doc
 from wishbone.actor.errors import Retry
 from wishbone.transport.amqp_frames import lenient_frame_handler
 from wishbone.transport.extras import require
 from wishbone.transport.tls import client_context
 from wishbone.transport.urls import parse_url
+
+Url = Annotated[str, Doc("`amqp://user:password@host:port/vhost`, or `amqps://`.")]
 
 _GOODBYE_SECONDS = 2
 

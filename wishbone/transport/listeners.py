@@ -1,12 +1,16 @@
 """Listening sockets, which the instances of a router share."""
 
 import socket
-from typing import Any
+from typing import Annotated, Any
 from weakref import WeakKeyDictionary
 
 from gevent import socket as cooperative
 
+from wishbone.actor.arguments import Doc, Port
 from wishbone.actor.module import Module
+
+ListenAddress = Annotated[str, Doc("Where to listen; `0.0.0.0` is everywhere.")]
+ListenPort = Annotated[Port, Doc("With 0, a free port is chosen and logged.")]
 
 _BACKLOG = 1024
 

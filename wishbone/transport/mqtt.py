@@ -3,15 +3,18 @@
 import socket
 from collections.abc import Callable
 from contextlib import closing, suppress
-from typing import Any
+from typing import Annotated, Any
 
 import gevent
 from gevent.event import Event as Signal
 
+from wishbone.actor.arguments import Doc
 from wishbone.actor.errors import Retry
 from wishbone.transport.extras import require
 from wishbone.transport.tls import client_context
 from wishbone.transport.urls import parse_url
+
+Url = Annotated[str, Doc("`mqtt://user:password@host:port`, or `mqtts://`.")]
 
 _READ, _WRITE = 1, 2
 _PACKETS_PER_ROUND = 500

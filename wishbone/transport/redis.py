@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Annotated, Any
 
+from wishbone.actor.arguments import Doc
 from wishbone.actor.errors import ArgumentError, Retry
 from wishbone.transport.extras import require
 from wishbone.transport.urls import parse_url
+
+Url = Annotated[str, Doc("`redis://user:password@host:port/database`, or `rediss://`.")]
 
 
 class Server:

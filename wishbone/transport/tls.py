@@ -1,8 +1,15 @@
 """TLS contexts, with errors that name the file."""
 
+from typing import Annotated
+
 from gevent import ssl
 
+from wishbone.actor.arguments import Doc
 from wishbone.actor.errors import WishboneError
+
+CaFile = Annotated[str | None, Doc("A PEM file of authorities to trust instead of the system's.")]
+SslCert = Annotated[str | None, Doc("A PEM file with the certificate chain, which turns TLS on.")]
+SslKey = Annotated[str | None, Doc("A PEM file with its key, if that is not in the first.")]
 
 
 def server_context(certificate: str | None, key: str | None) -> ssl.SSLContext | None:

@@ -18,7 +18,8 @@ from wishbone.actor.secrets import SECRET_NAME
 from wishbone.module.decoding import as_bytes
 from wishbone.module.input.base import InputModule
 from wishbone.module.input.positions import FLUSH_INTERVAL
-from wishbone.transport.amqp import Broker, Topology
+from wishbone.transport.amqp import Broker, Topology, Url
+from wishbone.transport.tls import CaFile
 
 _MESSAGES_PER_BATCH = 250
 
@@ -86,7 +87,7 @@ class Amqp(InputModule):
     def __init__(
         self,
         actor_config: ActorConfig,
-        url: Annotated[str, Doc("`amqp://user:password@host:port/vhost`, or `amqps://`.")],
+        url: Url,
         queue: Annotated[str, Doc("The queue.")],
         declare: Annotated[bool, Doc("Create the queue and the exchange, as durable, if they are not there.")] = True,
         queue_arguments: Annotated[dict[str, Any], Doc("For declaring it, such as `x-queue-type`.")] = {},
@@ -98,7 +99,7 @@ class Amqp(InputModule):
         ] = 2000,
         heartbeat: Annotated[Seconds, Doc("How soon a dead connection is noticed.")] = 30,
         timeout: Annotated[Period, Doc("How long connecting may take.")] = 10,
-        ca_file: Annotated[str | None, Doc("A PEM file of authorities to trust instead of the system's.")] = None,
+        ca_file: CaFile = None,
         **common: Any,
     ) -> None:
         super().__init__(actor_config, **common)

@@ -12,7 +12,8 @@ from wishbone.actor.config import ActorConfig
 from wishbone.actor.errors import ArgumentError, Retry
 from wishbone.actor.receipt import Receipt
 from wishbone.module.input.base import InputModule
-from wishbone.transport.mqtt import Session
+from wishbone.transport.mqtt import Session, Url
+from wishbone.transport.tls import CaFile
 
 _FILTER = r"(?:#|(?:\+|[^+#/]*)(?:/(?:\+|[^+#/]*))*(?:/#)?)"
 
@@ -34,14 +35,14 @@ class Mqtt(InputModule):
     def __init__(
         self,
         actor_config: ActorConfig,
-        url: Annotated[str, Doc("`mqtt://user:password@host:port`, or `mqtts://`.")],
+        url: Url,
         topics: Annotated[str | list[str], Doc("Topic filters, which may hold `+` and `#`.")],
         qos: Annotated[Literal[0, 1], Doc("With 0, the broker sends a message at most once.")] = 1,
         client_id: Annotated[Annotated[str, Meta(min_length=1)] | None, Doc("Instead of our own stable id.")] = None,
         clean_session: Annotated[bool, Doc("Have the broker forget us between connections.")] = False,
         keepalive: Annotated[Period, Doc("How soon a dead connection is noticed.")] = 30,
         timeout: Annotated[Period, Doc("How long connecting may take.")] = 10,
-        ca_file: Annotated[str | None, Doc("A PEM file of authorities to trust instead of the system's.")] = None,
+        ca_file: CaFile = None,
         **common: Any,
     ) -> None:
         super().__init__(actor_config, **common)

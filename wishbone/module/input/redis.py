@@ -14,7 +14,8 @@ from wishbone.module.input.base import InputModule
 from wishbone.module.input.positions import FLUSH_INTERVAL
 from wishbone.protocol.base import Reject
 from wishbone.protocol.dummy import readable
-from wishbone.transport.redis import Server
+from wishbone.transport.redis import Server, Url
+from wishbone.transport.tls import CaFile
 
 Entry = tuple[bytes, dict[bytes, bytes] | None]
 
@@ -44,7 +45,7 @@ class Redis(InputModule):
     def __init__(
         self,
         actor_config: ActorConfig,
-        url: Annotated[str, Doc("`redis://user:password@host:port/database`, or `rediss://`.")],
+        url: Url,
         stream: Annotated[str, Doc("The stream's key.")],
         field: Annotated[
             str | None, Doc("The field with the message. With null, the data is the mapping of all fields.")
@@ -57,7 +58,7 @@ class Redis(InputModule):
             Positive, Doc("With so many entries under way, holders must pass theirs on.")
         ] = 100_000,
         timeout: Annotated[Period, Doc("How long a call may take.")] = 10,
-        ca_file: Annotated[str | None, Doc("A PEM file of authorities to trust instead of the system's.")] = None,
+        ca_file: CaFile = None,
         **common: Any,
     ) -> None:
         super().__init__(actor_config, **common)

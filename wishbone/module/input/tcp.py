@@ -7,13 +7,13 @@ from gevent.event import Event as Signal
 from gevent.pool import Pool
 from gevent.server import StreamServer
 
-from wishbone.actor.arguments import Doc, Period, Port, Positive
+from wishbone.actor.arguments import Doc, Period, Positive
 from wishbone.actor.config import ActorConfig
 from wishbone.module.input.base import InputModule
 from wishbone.module.input.pipe import read_stream
 from wishbone.protocol.base import CHUNK_BYTES
-from wishbone.transport.listeners import listen
-from wishbone.transport.tls import server_context
+from wishbone.transport.listeners import ListenAddress, ListenPort, listen
+from wishbone.transport.tls import SslCert, SslKey, server_context
 
 # About as much as a socket's buffer can hold.
 _LAST_READS = 32
@@ -39,10 +39,10 @@ class Tcp(InputModule):
     def __init__(
         self,
         actor_config: ActorConfig,
-        port: Annotated[Port, Doc("With 0, a free port is chosen and logged.")],
-        address: Annotated[str, Doc("Where to listen; `0.0.0.0` is everywhere.")] = "127.0.0.1",
-        ssl_cert: Annotated[str | None, Doc("A PEM file with the certificate chain, which turns TLS on.")] = None,
-        ssl_key: Annotated[str | None, Doc("A PEM file with its key, if that is not in the first.")] = None,
+        port: ListenPort,
+        address: ListenAddress = "127.0.0.1",
+        ssl_cert: SslCert = None,
+        ssl_key: SslKey = None,
         timeout: Annotated[Period, Doc("Close a connection that has been silent for so long.")] = 3600,
         max_connections: Annotated[Positive, Doc("Further ones wait to be accepted.")] = 1000,
         **common: Any,

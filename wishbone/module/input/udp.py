@@ -1,15 +1,14 @@
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Any
 
 from gevent import socket
 
-from wishbone.actor.arguments import Doc, Port
 from wishbone.actor.batch import Batch
 from wishbone.actor.config import ActorConfig
 from wishbone.actor.receipt import Receipt
 from wishbone.module.input.base import InputModule
 from wishbone.protocol.base import Reject
-from wishbone.transport.listeners import listen
+from wishbone.transport.listeners import ListenAddress, ListenPort, listen
 
 _LARGEST_DATAGRAM = 65535
 _BUFFER_BYTES = 8 * 1024 * 1024
@@ -36,8 +35,8 @@ class Udp(InputModule):
     def __init__(
         self,
         actor_config: ActorConfig,
-        port: Annotated[Port, Doc("With 0, a free port is chosen and logged.")],
-        address: Annotated[str, Doc("Where to listen; `0.0.0.0` is everywhere.")] = "127.0.0.1",
+        port: ListenPort,
+        address: ListenAddress = "127.0.0.1",
         **common: Any,
     ) -> None:
         super().__init__(actor_config, **common)

@@ -6,7 +6,8 @@ from wishbone.actor.batch import Batch
 from wishbone.actor.config import ActorConfig
 from wishbone.actor.errors import ArgumentError, Retry, Undeliverable
 from wishbone.module.output.base import OutputModule
-from wishbone.transport.amqp import Broker, Topology
+from wishbone.transport.amqp import Broker, Topology, Url
+from wishbone.transport.tls import CaFile
 
 _LONGEST_KEY = 255
 _TRANSIENT, _PERSISTENT = 1, 2
@@ -30,7 +31,7 @@ class Amqp(OutputModule):
     def __init__(
         self,
         actor_config: ActorConfig,
-        url: Annotated[str, Doc("`amqp://user:password@host:port/vhost`, or `amqps://`.")],
+        url: Url,
         queue: Annotated[str | None, Doc("A queue to publish to, directly or bound to `exchange`.")] = None,
         exchange: Annotated[str, Doc("The exchange to publish to.")] = "",
         routing_key: Annotated[PerEvent[str | None], Doc("By default, the queue's name.")] = None,
@@ -40,7 +41,7 @@ class Amqp(OutputModule):
         persistent: Annotated[bool, Doc("Have the broker keep messages on disk.")] = True,
         mandatory: Annotated[bool, Doc("Fail an event that reaches no queue.")] = True,
         timeout: Annotated[Period, Doc("How long connecting, or publishing a batch, may take.")] = 30,
-        ca_file: Annotated[str | None, Doc("A PEM file of authorities to trust instead of the system's.")] = None,
+        ca_file: CaFile = None,
         **common: Any,
     ) -> None:
         super().__init__(actor_config, **common)

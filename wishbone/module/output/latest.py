@@ -1,7 +1,7 @@
 from http import HTTPStatus
 from typing import Annotated, Any
 
-from wishbone.actor.arguments import Doc, PerEvent, Port, Positive
+from wishbone.actor.arguments import Doc, PerEvent, Positive
 from wishbone.actor.batch import Batch
 from wishbone.actor.config import ActorConfig
 from wishbone.actor.errors import ArgumentError
@@ -11,6 +11,7 @@ from wishbone.module.output.base import OutputModule
 from wishbone.protocol.json import JsonEncoder
 from wishbone.transport.http_connection import Refusal, Request, response
 from wishbone.transport.http_server import Server
+from wishbone.transport.listeners import ListenAddress, ListenPort
 
 _TIMEOUT = 10
 _MAX_BODY = 1024
@@ -32,9 +33,9 @@ class Latest(OutputModule):
     def __init__(
         self,
         actor_config: ActorConfig,
-        port: Annotated[Port, Doc("With 0, a free port is chosen and logged.")],
+        port: ListenPort,
         key: Annotated[PerEvent[str], Doc("A field path or a template.")],
-        address: Annotated[str, Doc("Where to listen; `0.0.0.0` is everywhere.")] = "127.0.0.1",
+        address: ListenAddress = "127.0.0.1",
         token: Annotated[str | None, Doc("Wanted as `Authorization: Bearer <token>`.")] = None,
         fixed: Annotated[dict[str, Any], Doc("Keys and values that are always served.")] = {},
         max_keys: Annotated[Positive, Doc("The most keys to keep; past it, the stalest goes.")] = MAX_KEYS,

@@ -15,7 +15,7 @@ from wishbone.actor.errors import ArgumentError, Retry, Undeliverable
 from wishbone.actor.event import Event
 from wishbone.actor.template import Template, is_one_value
 from wishbone.module.output.base import OutputModule
-from wishbone.transport.tls import client_context
+from wishbone.transport.tls import CaFile, client_context
 
 _PORTS = {"starttls": 587, "tls": 465, "none": 25}
 
@@ -51,7 +51,7 @@ class Mail(OutputModule):
         security: Annotated[Literal["starttls", "tls", "none"], Doc("How the connection is encrypted.")] = "starttls",
         username: Annotated[str | None, Doc("To log in, with `password`.")] = None,
         password: Annotated[str, Doc("See `username`.")] = "",
-        ca_file: Annotated[str | None, Doc("A PEM file of authorities to trust instead of the system's.")] = None,
+        ca_file: CaFile = None,
         timeout: Annotated[Period, Doc("How long sending a mail may take.")] = 30,
         **common: Any,
     ) -> None:

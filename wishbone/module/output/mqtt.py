@@ -7,7 +7,8 @@ from wishbone.actor.config import ActorConfig
 from wishbone.actor.errors import Retry, Undeliverable
 from wishbone.actor.template import is_one_value
 from wishbone.module.output.base import OutputModule
-from wishbone.transport.mqtt import HungUp, Session
+from wishbone.transport.mqtt import HungUp, Session, Url
+from wishbone.transport.tls import CaFile
 
 _TRIES_ALONE = 3
 
@@ -30,7 +31,7 @@ class Mqtt(OutputModule):
     def __init__(
         self,
         actor_config: ActorConfig,
-        url: Annotated[str, Doc("`mqtt://user:password@host:port`, or `mqtts://`.")],
+        url: Url,
         topic: Annotated[
             PerEvent[str], Doc("The topic. A value from the event stays one level of it, unless it ends in `| safe`.")
         ],
@@ -39,7 +40,7 @@ class Mqtt(OutputModule):
         client_id: Annotated[str, Doc("By default, the broker picks one.")] = "",
         keepalive: Annotated[Period, Doc("How soon a dead connection is noticed.")] = 60,
         timeout: Annotated[Period, Doc("How long connecting, or publishing a batch, may take.")] = 30,
-        ca_file: Annotated[str | None, Doc("A PEM file of authorities to trust instead of the system's.")] = None,
+        ca_file: CaFile = None,
         **common: Any,
     ) -> None:
         super().__init__(actor_config, **common)

@@ -5,7 +5,8 @@ from wishbone.actor.batch import Batch
 from wishbone.actor.config import ActorConfig
 from wishbone.actor.errors import Retry, Undeliverable
 from wishbone.module.output.base import OutputModule
-from wishbone.transport.redis import Server
+from wishbone.transport.redis import Server, Url
+from wishbone.transport.tls import CaFile
 
 
 class Redis(OutputModule):
@@ -25,12 +26,12 @@ class Redis(OutputModule):
     def __init__(
         self,
         actor_config: ActorConfig,
-        url: Annotated[str, Doc("`redis://user:password@host:port/database`, or `rediss://`.")],
+        url: Url,
         stream: Annotated[PerEvent[str], Doc("The stream's key.")],
         field: Annotated[str, Doc("The field that gets the message.")] = "data",
         max_length: Annotated[Positive | None, Doc("Trim the stream to about so many entries, read or not.")] = None,
         timeout: Annotated[Period, Doc("How long a call may take.")] = 10,
-        ca_file: Annotated[str | None, Doc("A PEM file of authorities to trust instead of the system's.")] = None,
+        ca_file: CaFile = None,
         **common: Any,
     ) -> None:
         super().__init__(actor_config, **common)

@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, unquote
 from gevent.event import Event as Signal
 from gevent.lock import BoundedSemaphore
 
-from wishbone.actor.arguments import Bytes, Doc, Period, Port
+from wishbone.actor.arguments import Bytes, Doc, Period
 from wishbone.actor.config import ActorConfig
 from wishbone.actor.envelope import check_native
 from wishbone.actor.errors import ArgumentError, FieldError, unknown
@@ -21,7 +21,8 @@ from wishbone.protocol.base import MAX_ITEM_BYTES
 from wishbone.protocol.plain import PlainDecoder
 from wishbone.transport.http_connection import Refusal, Request, response
 from wishbone.transport.http_server import Server
-from wishbone.transport.tls import server_context
+from wishbone.transport.listeners import ListenAddress, ListenPort
+from wishbone.transport.tls import SslCert, SslKey, server_context
 
 # A small compressed body can be a large one, so these take turns.
 _LARGE_BODIES_AT_ONCE = 2
@@ -69,14 +70,14 @@ class Http(InputModule):
     def __init__(
         self,
         actor_config: ActorConfig,
-        address: Annotated[str, Doc("Where to listen; `0.0.0.0` is everywhere.")] = "127.0.0.1",
-        port: Annotated[Port, Doc("With 0, a free port is chosen and logged.")] = 19283,
+        address: ListenAddress = "127.0.0.1",
+        port: ListenPort = 19283,
         auth: Annotated[
             dict[str, Auth | None],
             Doc("By path, what a sender must show. `*` is every other path, and `{}` leaves one open."),
         ] = {},
-        ssl_cert: Annotated[str | None, Doc("A PEM file with the certificate chain, which turns TLS on.")] = None,
-        ssl_key: Annotated[str | None, Doc("A PEM file with its key, if that is not in the first.")] = None,
+        ssl_cert: SslCert = None,
+        ssl_key: SslKey = None,
         methods: Annotated[list[str], Doc("The methods to take. A GET, or an empty text, gives an empty text.")] = [
             "POST",
             "PUT",
