@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, Self
 
 import gevent
 
@@ -27,6 +27,15 @@ class Topology(NamedTuple):
     queue: str | None
     queue_options: dict[str, Any] | None
     routing_keys: list[str]
+
+    @classmethod
+    def durable(
+        cls, exchange: str, kind: str, queue: str | None, arguments: dict[str, Any], keys: list[str], *, declare: bool
+    ) -> Self:
+        if not declare:
+            return cls(exchange, None, queue, None, keys)
+        lasting = {"durable": True, "auto_delete": False}
+        return cls(exchange, lasting | {"type": kind}, queue, lasting | {"arguments": arguments}, keys)
 
 
 class Broker:

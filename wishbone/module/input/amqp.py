@@ -103,13 +103,8 @@ class Amqp(InputModule):
         **common: Any,
     ) -> None:
         super().__init__(actor_config, **common)
-        durable = {"durable": True, "auto_delete": False}
-        options = (
-            (durable | {"type": exchange_type}, durable | {"arguments": queue_arguments}) if declare else (None, None)
-        )
-        self.broker = Broker(
-            url, ca_file, timeout, heartbeat, Topology(exchange, options[0], queue, options[1], routing_keys)
-        )
+        topology = Topology.durable(exchange, exchange_type, queue, queue_arguments, routing_keys, declare=declare)
+        self.broker = Broker(url, ca_file, timeout, heartbeat, topology)
         self._prefetch = prefetch
         self._session = Session()
         self._heeds_ack, self.is_stopping = True, False
@@ -132,15 +127,12 @@ class Amqp(InputModule):
         self.broker.close()
 
     def on_ack(self, event: Event) -> None:
-        session, tag = self._delivery_of(event)
-        if session:
-            ORIGIN.get().receipt.when_settled(partial(session.decide, [tag], True))
+        if tags := self._open_tags_of(event):
+            ORIGIN.get().receipt.when_settled(partial(self._session.decide, tags, True))
 
     def on_cancel(self, event: Event) -> None:
         # At once, so that it outweighs the acknowledgement that settling brings.
-        session, tag = self._delivery_of(event)
-        if session:
-            session.decide([tag], False)
+        self._session.decide(self._open_tags_of(event), False)
 
     def subscribe(self, session: Session) -> None:
         """Start a consumer, with a prefetch of its own, in place of the last. Only the first waits for an answer."""
@@ -160,11 +152,10 @@ class Amqp(InputModule):
         self.stage.flush_downstream(self.name)
         return FLUSH_INTERVAL
 
-    def _delivery_of(self, event: Event) -> tuple[Session | None, int]:
-        note = event.get(f"tmp.{self.name}")
-        return self._session if note.get("connection") == self._session.name else None, event.get(
-            f"tmp.{self.name}.delivery_tag"
-        )
+    def _open_tags_of(self, event: Event) -> list[int]:
+        """Return the tag of an event's message, unless that came on an earlier connection."""
+        note, tag = event.get(f"tmp.{self.name}"), event.get(f"tmp.{self.name}.delivery_tag")
+        return [tag] if note.get("connection") == self._session.name else []
 
     def _consume(self) -> None:
         if self.is_stopping:

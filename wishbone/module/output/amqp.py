@@ -51,12 +51,9 @@ class Amqp(OutputModule):
             (queue or "") if routing_key is None else routing_key, "routing_key", as_text=True
         )
         bindings = [self._routing_key.source if self._routing_key.is_constant else "#"]
-        durable = {"durable": True, "auto_delete": False}
-        options = (
-            (durable | {"type": exchange_type}, durable | {"arguments": queue_arguments}) if declare else (None, None)
-        )
+        topology = Topology.durable(exchange, exchange_type, queue, queue_arguments, bindings, declare=declare)
         # Between batches nobody would answer a heartbeat; TCP's keep-alive and the timeout stand in.
-        self.broker = Broker(url, ca_file, timeout, 0, Topology(exchange, options[0], queue, options[1], bindings))
+        self.broker = Broker(url, ca_file, timeout, 0, topology)
         self._delivery_mode = _PERSISTENT if persistent else _TRANSIENT
         self._is_mandatory = mandatory
         self._published = 0
