@@ -16,6 +16,7 @@ from unittest.mock import Mock
 from urllib.request import urlopen
 
 import pytest
+from gevent.monkey import get_original
 
 from endpoint import post
 from support import append, bootstrap, free_port, json_lines, lines, module, router_of, unique_name, wait_until, write
@@ -519,7 +520,7 @@ def test_which_listeners_take_both_versions_of_ip(monkeypatch, kind, address, on
         seen.append(listener.getsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY) if is_six else None)
         raise OSError(errno.EPERM, "a test opens no public port")
 
-    monkeypatch.setattr("gevent.socket.socket.bind", bind, raising=False)
+    monkeypatch.setattr(get_original("socket", "socket"), "bind", bind)
     with pytest.raises(WishboneError):
         router_of({"source": module(f"input.{kind}", address=address, port=0), "sink": "output.null"}).start()
     assert seen == [only_six]

@@ -4,7 +4,7 @@ import socket
 from typing import Annotated, Any
 from weakref import WeakKeyDictionary
 
-from gevent import socket as cooperative
+from gevent.monkey import get_original
 
 from wishbone.actor.arguments import Doc, Port
 from wishbone.actor.module import Module
@@ -39,8 +39,7 @@ def listen(
         port, is_shared = instance.agree(f"{taker} listens on {kind} {port}", take_free_port), True
     listener = _bound(address, port, kind, is_shared, only_six)
     if is_shared:
-        # A gevent server keeps only the inner socket.
-        _places[listener._sock] = kind, port
+        _places[listener] = kind, port
     if kind == socket.SOCK_STREAM:
         listener.listen(_BACKLOG)
     listener.setblocking(False)
@@ -48,7 +47,8 @@ def listen(
 
 
 def _bound(address: str, port: int, kind: socket.SocketKind, is_shared: bool, only_six: bool) -> Any:
-    listener = cooperative.socket(socket.AF_INET6 if ":" in address else socket.AF_INET, kind)
+    # It never blocks, so it needs no wrapper of gevent's, which a server would throw away.
+    listener = get_original("socket", "socket")(socket.AF_INET6 if ":" in address else socket.AF_INET, kind)
     try:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, kind == socket.SOCK_STREAM)
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, is_shared)
