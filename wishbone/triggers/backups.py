@@ -14,7 +14,8 @@ from wishbone.triggers.workflows import sources_of
 class Backups:
     def __init__(self, store: TriggerStore, trigger: Trigger, workflow_path: str) -> None:
         self._extension = trigger.append_extension
-        self._name = os.path.basename(sources_of(load(workflow_path)).get(trigger.source, ""))
+        sources = sources_of(load(workflow_path)) if self._extension else {}
+        self._name = os.path.basename(sources.get(trigger.source, ""))
         self._watched = os.path.join(trigger.location, self._name)
         key = blake2b(os.fsencode(f"{trigger.workflow}\0{self._watched}"), digest_size=8).hexdigest()
         self._last_seen = os.path.join(store.folder.path, "versions", key)

@@ -125,18 +125,10 @@ class Runner(Module):
         )
 
     def _run(self, trigger: Trigger, path: str, lock: int) -> tuple[int, str]:
-        command = [
-            sys.executable,
-            "-P",
-            "-m",
-            "wishbone",
-            "start",
-            "--config",
-            self._job.path(),
-            "--state-dir",
-            self._state_dir,
-        ]
-        command += ["--loglevel", "4", *(["--source", trigger.source, path] if trigger.replace_source else [])]
+        command = [sys.executable, "-P", "-m", "wishbone", "start", "--loglevel", "4"]
+        command += ["--config", self._job.path(), "--state-dir", self._state_dir]
+        if trigger.replace_source:
+            command += ["--source", trigger.source, path]
         # In its own session, so that Ctrl-C lets it finish within the drain.
         process = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, pass_fds=[lock], start_new_session=True
