@@ -1,5 +1,6 @@
 """The base class of outputs."""
 
+import os
 from collections.abc import Callable
 from typing import Annotated, Any, ClassVar
 
@@ -58,6 +59,10 @@ class OutputModule(Module):
     def _agree_on_columns(self, proposed: list[Any]) -> list[Any]:
         stage = self.stage
         return stage.instance.agree(f"{self.name} has columns in {stage.store.fingerprint}", lambda: proposed)
+
+    def is_first_to_begin(self, stream: str) -> bool:
+        """Of the instances that share a pipe, only one may send the header."""
+        return self.stage.instance.agree(f"{self.name} begins {stream}", os.getpid) == os.getpid()
 
     def values(self, batch: Batch) -> Column:
         """Return what to send for each event."""

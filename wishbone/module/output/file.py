@@ -82,30 +82,34 @@ class File(OutputModule):
                 self._sync_timer.start(SYNC_INTERVAL)
 
     def _write(self, path: str, batch: Batch) -> list[Batch]:
-        """Return what is still to be written, the first part last, if the file must roll."""
+        """Return what is still to be written, the first part last, if the file must roll or be opened again."""
         if not (records := self.encode_stream(batch)):
             return []
         file = self._files.get(path) or self._open(path)
         with file.locked():
-            is_torn = self.stage.instance.is_half_written(file.status.st_ino)
-            self._repair(path, file, is_torn)
-            if file.is_new and not file.is_regular:
-                # A pipe cannot show whether a sibling has sent the header.
-                topic = f"{self.name} begins {path} in {self.stage.store.fingerprint}"
-                file.is_new = self.stage.instance.agree(topic, os.getpid) == os.getpid()
-            file.look()
-            is_full = self._max_size and file.is_regular and file.size + len(records) > self._max_size
-            if is_full and len(batch) > 1:
-                return [batch[len(batch) // 2 :].healthy(), batch[: len(batch) // 2].healthy()]
-            # Another instance may have rolled it. One that is torn and was renamed cannot be cut.
-            has_rolled = (self._max_size or is_torn) and file.is_regular and not file.is_at_path
-            if not has_rolled and (not is_full or file.is_empty):
-                self._append(file, records, batch)
-                return []
-            if not has_rolled:
+            if self._make_ready(path, file):
+                is_full = self._max_size and file.is_regular and file.size + len(records) > self._max_size
+                if is_full and (half := len(batch) // 2):
+                    return [batch[half:].healthy(), batch[:half].healthy()]
+                if not is_full or file.is_empty:
+                    self._append(file, records, batch)
+                    return []
                 roll(path, self._keep)
         self.flush()
         return [batch]
+
+    def _make_ready(self, path: str, file: Appender) -> bool:
+        """Return whether a locked file is still the one to append to."""
+        is_torn = self.stage.instance.is_half_written(file.status.st_ino)
+        if file.is_regular:
+            self._repair(path, file, is_torn)
+            # Another instance may have rolled it. One that is torn and was renamed cannot be cut.
+            if (self._max_size or is_torn) and not file.is_at_path:
+                return False
+        elif file.is_new:
+            file.is_new = self.is_first_to_begin(f"{path} in {self.stage.store.fingerprint}")
+        file.look()
+        return True
 
     def _append(self, file: Appender, records: bytes, batch: Batch) -> None:
         self.stage.instance.mark_writing(file.status.st_ino, True)
@@ -132,7 +136,7 @@ class File(OutputModule):
         store = self.stage.store
         if file.is_new and store.crashed_since:
             may_be_torn |= store.crashed_since <= file.status.st_mtime < self._started
-        can_be_cut = may_be_torn and file.is_regular and file.is_at_path and self._terminator == self.encoder.terminator
+        can_be_cut = may_be_torn and file.is_at_path and self._terminator == self.encoder.terminator
         if can_be_cut and (scrap := in_thread(cut_torn_record, path, self.encoder, store.keep_scrap)):
             self.log.warning(f"Cut a torn record from the end of {path}; its bytes are in {scrap}.")
 

@@ -74,8 +74,7 @@ class Stdout(OutputModule):
         if self._has_begun:
             return b""
         self._has_begun, header = True, self.encoder.header()
-        is_first = self.stage.instance.agree(f"{self.name} begins with {header!r}", os.getpid) == os.getpid()
-        return header if is_first else b""
+        return header if self.is_first_to_begin(f"stdout with {header!r}") else b""
 
     def _decorated(self, batch: Batch) -> bytes:
         prefixes = batch.compute(str.encode, self._prefix.render_batch(batch))
