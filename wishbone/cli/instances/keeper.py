@@ -31,12 +31,14 @@ class Keeper:
         self._supervisor, self._number = supervisor, number
         self._child: Child | None = child
         self.has_started = Signal()
-        self.is_up = self.has_read = self.has_died = self.is_clean = False
+        # Of its latest process: whether it takes orders, its inputs have ended, and it left nothing to repair.
+        self.is_up = self.has_read = self.is_clean = False
+        # Of any of its processes.
+        self.has_died = False
         # An instance that is starting may have read the files already.
         self._owes_reload = False
         # The fingerprint of the last reload that it has followed.
         self._version: str | None = None
-        self._is_replacement = False
         self.outcomes: list[Outcome] = []
         self.has_shown = Signal()
         self.has_shown.set()
@@ -65,11 +67,10 @@ class Keeper:
         self.tell("reload")
 
     def keep(self) -> None:
-        supervisor, router, deaths = self._supervisor, self._supervisor.router, 0
-        while self._child or self._wake_if_outdated():
-            assert self._child
-            began, name = time.monotonic(), f"Instance {self._number} (pid {self._child.pid})"
-            if not (cause := self._follow(self._child)):
+        supervisor, router, deaths, cause = self._supervisor, self._supervisor.router, 0, None
+        while child := self._child or self._wake_if_outdated():
+            began, name = time.monotonic(), f"Instance {self._number} (pid {child.pid})"
+            if not (cause := self._follow(child, is_replacement=bool(cause))):
                 continue
             deaths = 1 if time.monotonic() - began > _STEADY_SECONDS else deaths + 1
             is_service = self.has_started.is_set() and not router.is_finite
@@ -79,16 +80,15 @@ class Keeper:
             router.log.write(ERROR, f"{name} {cause}. It is started again.")
             if router.stopping.wait(min(delay_before(deaths), _LONGEST_PAUSE)) and router.deadline.is_set():
                 return
-            self._is_replacement = True
             self._start_again()
 
-    def _wake_if_outdated(self) -> bool:
+    def _wake_if_outdated(self) -> Child | None:
         """An instance that has ended may have a share in what a reload brought."""
         if self._version == self._supervisor.version or self._supervisor.router.stopping.is_set():
-            return False
-        self._is_replacement = self.has_read = False
+            return None
+        self.has_read = False
         self._start_again()
-        return True
+        return self._child
 
     def _start_again(self) -> None:
         folder = self._supervisor.router.store.folder
@@ -97,11 +97,11 @@ class Keeper:
         self._owes_reload, self._version = False, self._supervisor.version
         self._child = start_again(self._number, folder.path)
 
-    def _follow(self, child: Child) -> str | None:
+    def _follow(self, child: Child, *, is_replacement: bool) -> str | None:
         """Return, when the process has ended, why it must be started again, if so."""
         supervisor, last_words = self._supervisor, None
         self.is_clean = False
-        child.channel.send("start", supervisor.router.store.crashed_since, self._is_replacement)
+        child.channel.send("start", supervisor.router.store.crashed_since, is_replacement)
         for name, arguments in child.channel:
             if name in ("ended", "refused"):
                 [last_words] = arguments

@@ -79,7 +79,8 @@ class Supervisor:
             ("give up", self.router.deadline.is_set()),
         ):
             if is_due:
-                self._tell_all(order)
+                for keeper in self._keepers:
+                    keeper.tell(order)
 
     def wait(self) -> Outcome:
         joined = None
@@ -169,7 +170,3 @@ class Supervisor:
             gevent.sleep(_LAST_PATIENCE)
             for keeper in self._keepers:
                 keeper.kill_if_silent()
-
-    def _tell_all(self, order: str) -> None:
-        for keeper in self._keepers:
-            keeper.tell(order)

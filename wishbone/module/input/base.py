@@ -30,8 +30,10 @@ class InputModule(DecodingModule):
     is_finite = False
     # What each of its replicas gets some of: files and connections, or single events. Otherwise it runs once.
     divides_work_by: Literal["source", "event"] | None = None
-    # Whether it is the end of a route with `via`, and whether this host has the other end too.
-    is_route_end = is_internal = False
+    # Whether it is the receiving end of a route with `via`.
+    is_route_end = False
+    # Whether it only takes back what this host gave to a broker, and so ends when the other inputs have.
+    is_internal = False
     # While a reload changes what lies downstream, new events wait for this.
     held_until: Signal | None = None
 
