@@ -2,7 +2,6 @@
 
 import os
 import sqlite3
-from collections import defaultdict
 from collections.abc import Callable, Collection
 from functools import partial
 from sqlite3 import Connection
@@ -17,22 +16,22 @@ from wishbone.actor.instance import SUPERVISOR, Instance
 from wishbone.actor.log import Log
 from wishbone.actor.module import Module
 from wishbone.actor.ports import Input
-from wishbone.actor.queue import Priority, Queue
+from wishbone.actor.queue import Queue
 from wishbone.actor.receipt import Receipt
 from wishbone.actor.store import LASTING
 from wishbone.state import recovery
-from wishbone.state.codec import Damaged, pack, unpack
+from wishbone.state.codec import Damaged
 from wishbone.state.database import connect, transaction
 from wishbone.state.failed import Keeper, ever_kept, stored_size
 from wishbone.state.folder import Folder
 from wishbone.state.journal import Journal, Spool
-from wishbone.state.recovery import Backlog, Destination
+from wishbone.state.recovery import Backlog
+from wishbone.state.resuming import Resumer
+from wishbone.state.saved import Saved
 from wishbone.state.writer import Writer
 
 DEFAULT_QUOTA = 1_000_000_000
 
-# The router's own saved values; no module has this name.
-_ROUTER = "_router"
 # How long a start waits for stored events to get ahead of new ones.
 _RECOVERY_WAIT = 10
 
@@ -57,23 +56,21 @@ class Store:
         self.crashed_since: float | None = None
         self.has_kept_failed = False
         self._quotas = journal_quota, failed_quota
-        self._saved: dict[str, dict[str, Any]] = defaultdict(dict)
-        self._unsaved: dict[tuple[str, str], Any] = {}
-        self._awaiting_save: set[Receipt] = set()
-        self._recovery_spools: dict[Destination, Spool] = {}
+        self._refusal: str | None = None
         self._listener: gevent.Greenlet[..., None] | None = None
 
     def open(self, modules: dict[str, Module], log: Log, *, from_start: bool, is_finite: bool) -> None:
         """Take up what earlier runs left, if there is anything and no other router has it."""
         self._log = log
         self._stage = next(iter(modules.values())).stage
-        self.follow(modules, self.fingerprint)
         self._writer = self._journal_writer = Writer(partial(_connect, self.folder), log, self._stage.abort)
         if self._instance.number > 1:
             self._journal_writer = Writer(partial(_connect, self.own), log, self._stage.abort)
         self._journal = Journal(self._journal_writer, self._quotas[0])
         self._keeper = Keeper(self._writer, self._quotas[1])
-        self._refusal: str | None = None
+        self._saved = Saved(self._writer, lambda: self.fingerprint)
+        self._resumer = Resumer(self._journal, self._stage, log)
+        self._resumer.follow(modules.values())
         if self._instance.count > 1:
             self.claim()
         if self.folder and os.path.exists(self.folder.database):
@@ -92,27 +89,13 @@ class Store:
     def follow(self, modules: dict[str, Module], fingerprint: str) -> None:
         """Serve these modules from now on."""
         self.fingerprint = fingerprint
-        self._ports = {
-            (module.name, port.name): port
-            for module in modules.values()
-            for port in module.ports.values()
-            if isinstance(port, Input)
-        }
+        self._resumer.follow(modules.values())
 
     def read_saved(self, modules: Collection[str]) -> None:
         """Have `load` give what these modules' predecessors saved in this run."""
-
-        def note(rows: list[Any]) -> None:
-            for module in modules:
-                self._saved[module] = {key: unpack(value) for owner, key, value in rows if owner == module}
-
-        def select(database: Connection) -> list[Any]:
-            statement = "SELECT module, key, value FROM saved WHERE module = ?"
-            return [row for module in modules for row in database.execute(statement, (module,))]
-
         self.sync(_RECOVERY_WAIT)
         if self.own and self.own.is_ours and self._writer.connection:
-            self._writer.submit(select, note)
+            self._saved.read_again(modules)
             self.sync(_RECOVERY_WAIT)
 
     # Claiming
@@ -169,32 +152,31 @@ class Store:
             raise WishboneError(f"cannot open {folder.database}: {error}") from None
         if self._instance.number != SUPERVISOR:
             self._journal.last_old_id = recovery.last_id(database)
-            self._take_up_later(recovery.backlogs(database))
+            self._take_up(recovery.backlogs(database))
             self.sync(_RECOVERY_WAIT)
 
     def _read_or_set_aside(self, folder: Folder) -> Connection:
         database = None
         try:
             database = connect(folder.database, verify=not self._instance.is_supervised)
-            for module, key, value in database.execute("SELECT module, key, value FROM saved"):
-                self._saved[module][key] = unpack(value)
+            self._saved.read(database)
         except Damaged as error:
             if self._instance.is_supervised:
                 raise
             if database:
                 database.close()
-            self._saved.clear()
+            self._saved.by_module.clear()
             aside = folder.set_database_aside()
             self._log.error(f"The state was damaged ({error}) and is set aside as {aside}. Inputs start over.")
             return connect(folder.database)
         return database
 
     def _start_over_if_due(self, database: Connection, from_start: bool, is_finite: bool) -> None:
-        is_other_job = is_finite and self._saved[_ROUTER].get("fingerprint", self.fingerprint) != self.fingerprint
+        is_other_job = is_finite and self._saved.is_of_other_pipeline
         if is_other_job and not from_start:
             self._log.notice("The pipeline has changed since its last run was cut short, so it starts over.")
         if from_start or is_other_job:
-            if is_finite and any(key.startswith("read:") for saved in self._saved.values() for key in saved):
+            if is_finite and any(key.startswith("read:") for saved in self._saved.by_module.values() for key in saved):
                 self._fail_leftovers(database)
             self.forget_saved(keeping=() if from_start else (LASTING,))
 
@@ -208,50 +190,14 @@ class Store:
         if count := sum(backlog.events for backlog in leftovers):
             self._log.notice(f"{count:,} events that the last run left are now among the failed events.")
 
-    def _take_up_later(self, earlier: list[Backlog]) -> None:
-        """Queue the work of finding replayed events, and of handing those and `earlier` ones to their modules."""
-        now = self._stage.clock.time()
-
-        def find(database: Connection) -> tuple[list[Backlog], list[Backlog]]:
-            found = earlier + recovery.take_replayed(database)
-            return found, recovery.fail_orphans(database, found, self._ports, now)
-
-        self._journal_writer.submit(find, lambda result: self._take_up(*result))
+    def _take_up(self, earlier: list[Backlog]) -> None:
+        self._resumer.resume(earlier)
         self._writer.submit(stored_size, self._keeper.set_size)
-
-    def _take_up(self, found: list[Backlog], orphans: list[Backlog]) -> None:
-        for module, queue, events, _ in orphans:
-            self._log.error(
-                f"{events:,} stored events were bound for {module}.{queue}, which is gone. They are among the failed "
-                "events now; `wishbone failed replay --to MODULE.QUEUE` sends them elsewhere."
-            )
-        for module, queue, events, size in found:
-            if (module, queue) in self._ports:
-                self._log.notice(f"Resuming with {events:,} stored events for {module}.{queue}.")
-                self._stage.books.received += events
-                self._stage.books.waiting += events
-                spool = self._recovery_spool((module, queue))
-                spool.length += events
-                self._journal.grow(size)
-                spool.queue.review()
-
-    def _recovery_spool(self, destination: Destination) -> Spool:
-        if destination not in self._recovery_spools:
-            port = self._ports[destination]
-            queue = Queue("journal", port, self._stage.queue_size)
-            queue.priority = min(queue.priority, Priority.RETURNING)
-            queue.spool = self._recovery_spools[destination] = self._journal.spool(queue, is_recovery=True)
-            port.queues.append(queue)
-        spool, port = self._recovery_spools[destination], self._ports[destination]
-        if spool.queue not in port.queues:
-            # A reload took it away when it was empty. Its spool stays, since that knows which rows were read.
-            spool.queue.attach(port, None)
-        return spool
 
     def _listen(self, bell: int) -> None:
         try:
             while nb_read(bell, 4096):
-                self._take_up_later([])
+                self._take_up([])
         finally:
             os.close(bell)
 
@@ -278,45 +224,15 @@ class Store:
         return self.folder.new_file("scrap", content)
 
     def load(self, module: str) -> dict[str, Any]:
-        return self._saved[module]
+        return self._saved.by_module[module]
 
     def save(self, module: str, key: str, value: Any, receipt: Receipt | None = None) -> None:
-        if not self._unsaved:
-            self._writer.before_next_commit(self._save_now)
-        self._unsaved[module, key] = value
-        if receipt and receipt not in self._awaiting_save:
-            receipt.hold()
-            self._awaiting_save.add(receipt)
-
-    def _save_now(self) -> None:
-        if not self._unsaved and not self._awaiting_save:
-            return
-        values = self._unsaved | {(_ROUTER, "fingerprint"): self.fingerprint}
-        receipts, self._unsaved, self._awaiting_save = self._awaiting_save, {}, set()
-        removed = [key for key, value in values.items() if value is None]
-        rows = [(*key, pack(value, or_repr=True)) for key, value in values.items() if value is not None]
-
-        def write(database: Connection) -> None:
-            database.executemany("DELETE FROM saved WHERE module = ? AND key = ?", removed)
-            database.executemany("REPLACE INTO saved VALUES (?, ?, ?)", rows)
-
-        cover = Receipt.covering(receipts)
-        for receipt in receipts:
-            receipt.release()
-        self._writer.submit(write, lambda _: cover.release())
+        self._saved.save(module, key, value, receipt)
 
     def forget_saved(self, keeping: tuple[str, ...] = (LASTING,)) -> None:
         """Drop all positions and keyed state, but for the keys that begin in one of these ways."""
-        if self._instance.is_supervised:
-            return
-        for module, saved in self._saved.items():
-            self._saved[module] = {key: value for key, value in saved.items() if key.startswith(keeping)}
-        self._unsaved = {place: value for place, value in self._unsaved.items() if place[1].startswith(keeping)}
-        if self.folder and self.folder.is_ours and (self._unsaved or os.path.exists(self.folder.database)):
-            # Saving comes first, because it writes the fingerprint, which marks a run as cut short.
-            self._save_now()
-            statement = "DELETE FROM saved WHERE 1" + " AND instr(key, ?) != 1" * len(keeping)
-            self._writer.submit(lambda database: database.execute(statement, keeping))
+        if not self._instance.is_supervised:
+            self._saved.forget(keeping, self.folder)
 
     # Ending
 
