@@ -9,29 +9,27 @@ import gevent
 from gevent.event import AsyncResult
 from gevent.event import Event as Signal
 
-from wishbone.actor.batch import Batch
 from wishbone.actor.books import Books, Totals
 from wishbone.actor.clock import CURRENT_CLOCK, Clock, wait_for_any
 from wishbone.actor.config import Stage
-from wishbone.actor.errors import WishboneError, describe, unknown
-from wishbone.actor.event import Event
+from wishbone.actor.errors import WishboneError, describe
 from wishbone.actor.instance import SUPERVISOR, Instance
 from wishbone.actor.log import DEBUG, NOTICE, Log
 from wishbone.actor.module import Module
-from wishbone.actor.ports import Input
 from wishbone.actor.queue import Queue
 from wishbone.config.blueprint import Blueprint
 from wishbone.module.input.base import InputModule
 from wishbone.router.builder import Builder
 from wishbone.router.closing import close
-from wishbone.router.drain import drain, flush
+from wishbone.router.drain import flush
+from wishbone.router.ending import Ending
+from wishbone.router.feeds import feed, open_feed
 from wishbone.router.graph import Graph
 from wishbone.router.logs import LogFormat, formatter
 from wishbone.router.metrics import Metrics
 from wishbone.router.plan import Plan, plan_of
 from wishbone.router.state_folder import state_folder
 from wishbone.router.system import system_modules
-from wishbone.router.wiring import check_port
 from wishbone.state.store import DEFAULT_QUOTA, Store
 
 # How long the last logs get to reach their outputs.
@@ -92,6 +90,7 @@ class Router:
         self.on_reload: Callable[[], None] = lambda: self.log.warning("Only the wishbone command can reload.")
         # It returns when the inputs of the other instances have ended too.
         self.wait_for_siblings: Callable[[], object] = lambda: None
+        self._ending = Ending(self, runs_inputs=run_inputs)
         folder = state_folder(blueprint, state_dir, only)
         self.store = Store(folder, blueprint.fingerprint(), journal_quota, failed_quota, instance)
         self.stage = Stage(
@@ -107,7 +106,7 @@ class Router:
             self._flush_downstream,
             self.ask_to_reload,
             self.stopping.is_set,
-            lambda: self.stopping.is_set() or (not self._is_reloading and all(run.dead for run in self._sources())),
+            self._ending.is_near,
             trace,
             blueprint.pipeline,
             instance,
@@ -124,8 +123,6 @@ class Router:
         self.started: list[Module] = []
         self._metrics: list[Metrics] = []
         self.runs: dict[InputModule, gevent.Greenlet[[], None]] = {}
-        self._wants_reload = Signal()
-        self._is_reloading = False
         self._feeds: dict[str, Queue] = {}
         self._has_started = False
         self._fault: str | None = None
@@ -199,21 +196,8 @@ class Router:
         if self.stopping.is_set():
             raise WishboneError("the router is stopping")
         if queue not in self._feeds:
-            module_name, _, name = queue.partition(".")
-            if module_name not in self.modules:
-                raise WishboneError(unknown("module", module_name, self.modules))
-            module = self.modules[module_name]
-            if mistake := check_port(type(module), module_name, name, Input):
-                raise WishboneError(mistake)
-            port = module.port(name, Input)
-            self._feeds[queue] = Queue("python", port, self.stage.queue_size)
-            port.queues.append(self._feeds[queue])
-        outer = CURRENT_CLOCK.set(self.stage.clock)
-        records = [(one if isinstance(one, Event) else Event(one)).freeze() for one in payloads]
-        CURRENT_CLOCK.reset(outer)
-        self.books.received += len(records)
-        for batch in Batch.gather(records):
-            self._feeds[queue].put(batch)
+            self._feeds[queue] = open_feed(self.modules, queue, self.stage.queue_size)
+        feed(self._feeds[queue], payloads, self.stage)
         wait_for_any(self._feeds[queue].has_room, self.deadline)
 
     def ask_to_stop(self) -> None:
@@ -222,7 +206,7 @@ class Router:
 
     def ask_to_reload(self) -> None:
         """Have `on_reload` called soon, and once more if it is under way. It never waits."""
-        self._wants_reload.set()
+        self._ending.wants_reload.set()
 
     def abort(self, fault: str) -> None:
         self._fault = self._fault or self.stage.secrets.hide(fault)
@@ -267,62 +251,12 @@ class Router:
 
     def _finish(self) -> Report:
         CURRENT_CLOCK.set(self.stage.clock)
-        while True:
-            emptying = gevent.spawn(self._empty)
-            wait_for_any(emptying, self.stopping, self._wants_reload)
-            if self.stopping.is_set() or not self._wants_reload.is_set():
-                break
-            emptying.kill()
-            self._reload()
-        finished = not self.stopping.is_set()
-        if not finished:
-            had_ended = bool(self.runs) and all(run.dead for run in self.runs.values())
-            self._drain_by_deadline(emptying)
-            finished = had_ended and not self.books.waiting and not self._fault
+        finished = self._ending.wait() and not self._fault
         self.stopping.set()
         self.deadline.set()
         self._pass_on_last_logs()
         journaled = self._close(forget=finished and self._runs_inputs)
         return Report(self.books, finished, self._fault, journaled)
-
-    def _reload(self) -> None:
-        self._wants_reload.clear()
-        self._is_reloading = True
-        try:
-            self.on_reload()
-        except Exception as error:
-            self.abort(f"the reload broke off: {describe(error)}")
-        self._is_reloading = False
-
-    def _sources(self) -> "list[gevent.Greenlet[[], None]]":
-        """Return the runs of the inputs, but for those that only take back what this host gave to a broker."""
-        return [run for module, run in self.runs.items() if not module.is_internal]
-
-    def _empty(self) -> None:
-        gevent.joinall(sources := self._sources())
-        if len(sources) < len(self.runs) and not self.stopping.is_set():
-            from wishbone.router.broker_drain import drain_brokers
-
-            draining = gevent.spawn(drain_brokers, self)
-            try:
-                wait_for_any(draining, self.stopping)
-            finally:
-                draining.kill(block=False)
-            gevent.killall(list(self.runs.values()))
-        if self._runs_inputs and any(module.is_serving for module in self.started):
-            drain(self.graph, self.books, self.store)
-            self.stopping.wait()
-        drain(self.graph, self.books, self.store)
-
-    def _drain_by_deadline(self, emptying: "gevent.Greenlet[[], None]") -> None:
-        self.log.info("Stopping: the inputs are closed, and the queues drain.")
-        gevent.killall(list(self.runs.values()), block=False)
-        for module in self.started:
-            module.actor.resume()
-        cancel = self.stage.clock.call_later(self.drain_timeout, self.deadline.set)
-        wait_for_any(emptying, self.deadline)
-        cancel()
-        emptying.kill()
 
     def _pass_on_last_logs(self) -> None:
         for metrics in self._metrics:
@@ -337,9 +271,9 @@ class Router:
 
     def _close(self, *, forget: bool) -> int:
         self.log.is_routed = False
-        started = [module for module in (*self.inputs[::-1], *self.order) if module in self.started]
-        # After a reload that could not be undone, events may wait for a module that never started.
-        for queue in (queue for one in self.order if one not in started for queue in one.incoming_queues()):
-            if self._has_started:
+        started = [module for module in dict.fromkeys([*self.inputs[::-1], *self.order]) if module in self.started]
+        if self._has_started:
+            # After a reload that could not be undone, events may wait for a module that never started.
+            for queue in (queue for one in self.order if one not in started for queue in one.incoming_queues()):
                 queue.save()
-        return close(list(dict.fromkeys(started)), self.store, self.abort, forget=forget)
+        return close(started, self.store, self.abort, forget=forget)
