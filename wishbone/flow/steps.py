@@ -25,8 +25,9 @@ class Repeat(NamedTuple):
 class Step:
     __slots__ = ("aim", "branch", "counters", "function", "kind", "members", "name", *COUNTS)
 
-    def __init__(self, kind: Kind, name: str, function: Function | None = None) -> None:
-        self.kind, self.name, self.function = kind, name, function
+    def __init__(self, kind: Kind, name: str) -> None:
+        self.kind, self.name = kind, name
+        self.function: Function | None = None
         self.branch: Flow[Any] | None = None
         # The sources of a loop that has several.
         self.members: list[Step] = []

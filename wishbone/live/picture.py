@@ -72,8 +72,8 @@ class Picture(Struct):
 def picture_of(router: Router) -> Picture:
     """The system's own modules and routes are left out, unless the file routes them to its own."""
     routes = [route for route in router.routes if not route.queue.port.module.name.startswith("_")]
-    shown = {route.source.module for route in routes}
-    modules = [module for name, module in router.modules.items() if module in shown or not name.startswith("_")]
+    sources = {route.source.module for route in routes}
+    shown = {name: module for name, module in router.modules.items() if module in sources or not name.startswith("_")}
     books, hide = router.books, router.stage.secrets.hide
     totals = {
         name: getattr(books, name) for name in ("received", "created", "delivered", "dropped", "failed", "waiting")
@@ -81,8 +81,8 @@ def picture_of(router: Router) -> Picture:
     return Picture(
         router.blueprint.name or router.blueprint.root.file or "wishbone",
         router.stage.clock.time(),
-        [_of_module(module, _kind_of(router, module)) for module in modules],
-        [module.name for module in router.order if module in shown or not module.name.startswith("_")],
+        [_of_module(module, _kind_of(router, module)) for module in shown.values()],
+        [module.name for module in router.order if module.name in shown],
         list(map(_of_route, routes)),
         totals | {"dropped": books.dropped.total()},
         [

@@ -108,13 +108,10 @@ class Http(RequestingModule, OutputModule):
 
     def _send(self, batch: Batch, records: list[bytes], target: Target, content_type: str) -> Notes:
         """Make one request, and fail the events that it did not deliver."""
-        body = (
-            b"[%s]" % b",".join(records)
-            if self._format == "array"
-            else b"\n".join([*records, b""])
-            if self._format
-            else records[0]
-        )
+        if self._format == "array":
+            body = b"[%s]" % b",".join(records)
+        else:
+            body = b"\n".join([*records, b""]) if self._format else records[0]
         try:
             reply = self.request(target, body, content_type)
         except (Retry, Undeliverable) as error:

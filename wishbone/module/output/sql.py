@@ -92,8 +92,9 @@ class Sql(OutputModule):
             try:
                 self._database.run(partial(self._insert, [row for rows in part.payloads for row in rows]))
             except BadRow as error:
-                parts += [part[len(part) // 2 :], part[: len(part) // 2]] if len(part) > 1 else []
-                if len(part) == 1:
+                if half := len(part) // 2:
+                    parts += [part[half:], part[:half]]
+                else:
                     part.fail_all(error)
             except (Retry, Undeliverable) as error:
                 for rest in part, *parts:

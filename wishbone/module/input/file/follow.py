@@ -54,10 +54,10 @@ class Follow:
         for key, value in ours.items():
             if is_new and value["origin"] not in found:
                 self._positions.step(key, None)()
+            elif value["is_gone"]:
+                self._gone.append(Followed.from_saved(key, value, self._module.decoder))
             else:
-                (self._gone.append if value["is_gone"] else self._resume)(
-                    Followed.from_saved(key, value, self._module.decoder)
-                )
+                self._resume(Followed.from_saved(key, value, self._module.decoder))
         if self._live:
             self._module.log.notice(f"Resuming {len(self._live):,} followed file(s); --from-start reads them again.")
         for path, status in found.items() if at_end and is_new else ():

@@ -51,10 +51,9 @@ class Watch(InputModule):
         **common: Any,
     ) -> None:
         super().__init__(actor_config, **common)
-        globs = ([one] if isinstance(one, str) else one for one in (patterns, exclude))
-        self._tree = Tree(
-            os.path.normpath(os.path.expanduser(path)), recursive, next(globs), next(globs), ignore_case, directories
-        )
+        wanted, unwanted = ([one] if isinstance(one, str) else one for one in (patterns, exclude))
+        root = os.path.normpath(os.path.expanduser(path))
+        self._tree = Tree(root, recursive, wanted, unwanted, ignore_case, directories)
         self._events, self._reports_existing, self._settle = events, existing, settle
         self._polling = interval, poll
         self._positions = Positions(self)

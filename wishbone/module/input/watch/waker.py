@@ -30,9 +30,10 @@ class Waker:
 
     def watch(self, folders: list[str]) -> bool:
         """Watch these folders too. Return whether any is new, since it may have changed unseen."""
-        before, self._is_complete = dict(self._folders), self._notifier is not None
-        for folder in set(folders) - set(before.values()) if self._notifier else ():
-            assert self._notifier
+        if self._notifier is None:
+            return False
+        before, self._is_complete = dict(self._folders), True
+        for folder in set(folders) - set(before.values()):
             try:
                 self._folders[self._notifier.add(folder, _CHANGES)] = folder
             except OSError as error:
