@@ -1,11 +1,11 @@
 from typing import Annotated, Any
 from urllib.parse import urljoin
 
-from wishbone.actor.arguments import Doc, PerEvent, Period, Positive
+from wishbone.actor.arguments import Doc, FieldPath, PerEvent, Period, Positive
 from wishbone.actor.batch import Batch
 from wishbone.actor.config import ActorConfig
 from wishbone.actor.errors import ArgumentError, FieldError, Retry, Undeliverable, describe
-from wishbone.actor.paths import Keys, parse_path, read
+from wishbone.actor.paths import parse_path, read
 from wishbone.actor.receipt import UNWATCHED
 from wishbone.actor.values import MISSING, kind_of
 from wishbone.module.input.base import InputModule
@@ -45,12 +45,12 @@ class Poll(RequestingModule, InputModule):
         cron: Cron = None,
         timezone: Zone = None,
         both_days: BothDays = False,
-        items: Annotated[str | None, Doc("The path in the answer of the list of items.")] = None,
+        items: Annotated[FieldPath | None, Doc("The path in the answer of the list of items.")] = None,
         next_page: Annotated[
             PerEvent[str | None],
             Doc("Gives the next page's URL, or nothing, from `reply` and `page`, which counts from 1."),
         ] = None,
-        cursor_field: Annotated[str | None, Doc("The path in an item of a value that rises.")] = None,
+        cursor_field: Annotated[FieldPath | None, Doc("The path in an item of a value that rises.")] = None,
         next_cursor: Annotated[PerEvent[str | None], Doc("Gives the cursor from `reply` and `cursor`.")] = None,
         start_cursor: Annotated[Any, Doc("The cursor of the first poll.")] = "",
         max_pages: Annotated[Positive, Doc("A poll with more pages fails.")] = 10_000,
@@ -61,7 +61,7 @@ class Poll(RequestingModule, InputModule):
             raise ArgumentError("give either cursor_field or next_cursor", "next_cursor")
         self._ticks = ticks(self.clock, interval, cron, timezone, both_days=both_days)
         self.is_finite = interval is None and cron is None
-        self._items, self._cursor_field = _keys(items, "items"), _keys(cursor_field, "cursor_field")
+        self._items, self._cursor_field = parse_path(items), parse_path(cursor_field)
         self._next_page = next_page and self.template(next_page, "next_page", as_text=True)
         self._next_cursor = next_cursor and self.expression(next_cursor, "next_cursor")
         self._cursor = start_cursor
@@ -148,10 +148,3 @@ class Poll(RequestingModule, InputModule):
 def _context(**fields: Any) -> Batch:
     """Make a stand-in event, for templates to see these fields. An error in them is raised."""
     return Batch.of([None], UNWATCHED, fields)
-
-
-def _keys(path: str | None, argument: str) -> Keys:
-    try:
-        return parse_path(path)
-    except FieldError as error:
-        raise ArgumentError(str(error), argument) from None

@@ -1,9 +1,9 @@
 from typing import Annotated, Any, Literal
 
-from wishbone.actor.arguments import Doc, PerEvent, Positive
+from wishbone.actor.arguments import Doc, FieldPath, PerEvent, Positive
 from wishbone.actor.batch import Batch
 from wishbone.actor.config import ActorConfig
-from wishbone.actor.errors import ArgumentError, FieldError, Retry, Undeliverable
+from wishbone.actor.errors import ArgumentError, Retry, Undeliverable
 from wishbone.actor.paths import parse_path, read
 from wishbone.actor.values import as_key
 from wishbone.module.output.base import Members, OutputModule
@@ -48,7 +48,8 @@ class Http(RequestingModule, OutputModule):
             PerEvent[Any], Doc("In NDJSON, a value to put before each event, such as a bulk action.")
         ] = None,
         reply_items: Annotated[
-            str | None, Doc("The path in the answer of a list with an item for each event; `.` is the answer itself.")
+            FieldPath | None,
+            Doc("The path in the answer of a list with an item for each event; `.` is the answer itself."),
         ] = None,
         fail_if: Annotated[
             PerEvent[str | None], Doc("Fail an event of a 2xx answer if this gives something, which is the reason.")
@@ -66,10 +67,7 @@ class Http(RequestingModule, OutputModule):
         self._format = batch
         self.batch_size = batch_size if batch else 1
         self._line_before = None if line_before is None else self.template(line_before, "line_before")
-        try:
-            self._reply_items = None if reply_items is None else parse_path(reply_items)
-        except FieldError as error:
-            raise ArgumentError(str(error), "reply_items") from None
+        self._reply_items = None if reply_items is None else parse_path(reply_items)
         tests = (Retry, retry_if, "retry_if"), (Undeliverable, fail_if, "fail_if")
         self._tests = [(kind, self.expression(test, name), name) for kind, test, name in tests if test]
 
