@@ -1,13 +1,15 @@
 """Redis, RabbitMQ and Mosquitto, for real."""
 
 import os
+import shutil
 import subprocess
 from datetime import datetime
 
 import amqp
 import pytest
 
-from servers import LARGEST_MESSAGE
+from endpoint import make_certificate
+from servers import LARGEST_MESSAGE, Redis
 from support import bootstrap, free_port, json_lines, lines, module, unique_name, wait_until, write
 
 KINDS = {
@@ -322,3 +324,17 @@ def test_mqtt_subscribes_again_when_the_broker_has_forgotten_and_gives_the_topic
         bootstrap({"in": module("input.stdin"), "out": publisher}, path="producer.yaml"), stdin="a/b\n#\nc\n", status=1
     )
     wait_until(lambda: lines("out") == [f"{name}/c c"])
+
+
+def test_redis_over_tls_is_used_only_with_a_trusted_certificate(cli):
+    make_certificate()
+    port, files = free_port(), ("--tls-cert-file", "server.pem", "--tls-key-file", "server.pem")
+    with Redis("--tls-port", str(port), "--tls-auth-clients", "no", *files) as server:
+        shutil.copyfile("server.pem", server.folder / "server.pem")
+        server.start()
+        stream = {"url": f"rediss://127.0.0.1:{port}", "stream": "orders"}
+        sender = module("output.redis", ca_file="ca.pem", **stream)
+        cli.start(bootstrap({"in": module("input.stdin"), "out": sender}), stdin="a\n")
+        assert server.messages("orders") == ["a"]
+        doubter = cli.background(bootstrap({"in": module("input.redis", **stream), "out": module("output.null")}))
+        doubter.wait_for_log("CERTIFICATE_VERIFY_FAILED")
