@@ -79,6 +79,8 @@ def test_native_events_and_bulks():
 def test_a_templated_path_may_name_many_files():
     with writer("out/{{ data % 300 }}/n.txt") as output:
         output.send(*range(600))
+        # A harness gives a stop only half a second, and so many syncs may take longer.
+        wait_until(lambda: lines("out/299/n.txt"))
     assert [lines(f"out/{n}/n.txt") for n in range(300)] == [[str(n), str(n + 300)] for n in range(300)]
 
 
