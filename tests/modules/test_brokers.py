@@ -165,7 +165,7 @@ def test_a_url_that_would_be_misread_is_refused_and_not_shown(cli, name, argumen
 def test_a_missing_extra_names_the_command(cli):
     write("site/redis.py", "raise ImportError")
     config = bootstrap({"in": module("input.redis", url="redis://localhost", stream="a")})
-    assert "pip install '.[redis]'" in cli.run("check", "--config", config, status=2, PYTHONPATH="site").stderr
+    assert " -m pip install 'redis>=" in cli.run("check", "--config", config, status=2, PYTHONPATH="site").stderr
 
 
 def test_redis_entries_of_a_dead_consumer_are_claimed_and_those_of_a_live_one_are_not(cli, redis):

@@ -23,7 +23,7 @@ from wishbone.actor.arguments import Doc, Period, Port
 from wishbone.actor.errors import ArgumentError, Retry, Undeliverable
 from wishbone.actor.threads import in_thread
 from wishbone.actor.values import ATOMS
-from wishbone.transport.extras import require
+from wishbone.transport.extras import how_to_get, require
 
 T = TypeVar("T")
 
@@ -73,7 +73,7 @@ class UrlParts(Struct):
 
 class Database:
     def __init__(self, url: str, setup: list[str], timeout: float, parts: UrlParts | None = None) -> None:
-        self.library = alchemy = require("sqlalchemy", "sql")
+        self.library = alchemy = require("sqlalchemy", "postgresql" if url.startswith("postgres") else "sql")
         if _AT_IN_PASSWORD.match(url):
             raise ArgumentError("percent-encode the password: write each @ in it, or after the host, as %40", "url")
         try:
@@ -92,8 +92,9 @@ class Database:
                 parsed, poolclass=alchemy.NullPool, connect_args=limits.get(self.dialect, {}), hide_parameters=True
             )
         except ImportError as error:
-            hint = "pip install '.[postgresql]'" if error.name == "psycopg" else f"pip install {error.name}"
-            raise ArgumentError(f"this needs the package {error.name}; run: {hint}", "url") from None
+            # A driver's package is often not named after its module.
+            other = f"this needs a database driver; install the package that has the module {error.name}"
+            raise ArgumentError(how_to_get("postgresql") if error.name == "psycopg" else other, "url") from None
         except alchemy.exc.ArgumentError as error:
             raise ArgumentError(str(error).splitlines()[0], "url") from None
         own_setup = [f"SET statement_timeout = {int(timeout * 1000)}"] if self.dialect == "postgresql" else []
