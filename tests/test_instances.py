@@ -347,6 +347,14 @@ def test_a_layout_that_would_give_other_answers_is_refused(cli, source, step, me
     assert message in cli.start("bootstrap.yaml", "--instances", "2", "-n", status=2 if message else 0).stderr
 
 
+def test_acknowledge_needs_a_state_only_if_it_keeps_ids(cli):
+    routes = ["web.outbox -> ack.inbox", "ack.outbox -> out.inbox", "out._success -> ack.acknowledge"]
+    for arguments, status in ({}, 0), ({"ack_id": "data"}, 2):
+        ack = module("flow.acknowledge", **arguments)
+        bootstrap({"web": module("input.http"), "ack": ack, "out": module("output.null")}, routes)
+        cli.start("bootstrap.yaml", "--instances", "2", "-n", status=status)
+
+
 def test_steering_that_reaches_one_instance_is_refused(cli):
     modules = {
         "web": module("input.http"),

@@ -46,10 +46,13 @@ class Layout:
                 )
 
     def _steering_in_first_alone(self, module: Module) -> Iterator[Route]:
-        for route in self._routes:
-            port = route.queue.port
-            if port.module is module and port.steers and route.source.module not in self.replicated:
-                yield route
+        return (route for route in self._steering(module) if route.source.module not in self.replicated)
+
+    def _steering(self, module: Module) -> list[Route]:
+        # All that can be steered in such a module is its keyed state.
+        if isinstance(module, StatefulModule) and not module.snapshots.states:
+            return []
+        return [route for route in self._routes if route.queue.port.module is module and route.queue.port.steers]
 
     def _need_of(self, module: Module) -> str:
         if module.needs_to_see == "all" or module.snapshots.states or module.is_serving:
@@ -58,8 +61,8 @@ class Layout:
             return "needs all the events of a source"
         # A broker's input is steered by its own events, which stay in the process unless a route takes them out.
         senders = self._behind_brokers if isinstance(module, InputModule) and module.reads_again else self.replicated
-        for source, queue in self._routes:
-            if queue.port.module is module and queue.port.steers and source.module in senders:
+        for source, queue in self._steering(module):
+            if source.module in senders:
                 return f"is steered by the events on {queue.port.name}"
         return ""
 
