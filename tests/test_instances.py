@@ -355,6 +355,13 @@ def test_acknowledge_needs_a_state_only_if_it_keeps_ids(cli):
         cli.start("bootstrap.yaml", "--instances", "2", "-n", status=status)
 
 
+def test_each_profile_names_its_instance(cli):
+    write("in/a", "a\n")
+    bootstrap({"read": module("input.file", path="in/*"), "out": module("output.null")})
+    said = cli.start("bootstrap.yaml", "--instances", "2", "--profile").stderr
+    assert "Instance 1:\nmodule " in said and "Instance 2:\nmodule " in said
+
+
 def test_steering_that_reaches_one_instance_is_refused(cli):
     modules = {
         "web": module("input.http"),

@@ -105,7 +105,10 @@ class Supervisor:
         uncounted = max(kept_failed - books.failed, 0)
         books.received += uncounted
         books.failed += uncounted
-        remarks = [line for outcome in last for line in outcome.remarks]
+        remarks = []
+        for number, keeper in enumerate(keepers, 1):
+            if keeper.outcomes and (own := keeper.outcomes[-1].remarks):
+                remarks += [f"Instance {number}:", *own]
         if has_died or len(counted) < len(every):
             remarks.append("The counts leave out what an instance delivered before it was started again.")
         return Outcome(
