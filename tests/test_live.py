@@ -16,6 +16,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from endpoint import post
 from support import WISHBONE, Running, bootstrap, free_port, lines, module, wait_until, write
+from wishbone import Router, load
+from wishbone.live.layout import layout_of
+from wishbone.live.picture import picture_of
 
 MARKUP = '<img src=x onerror="document.title=1">'
 PIPED = {"stdin": subprocess.PIPE, "bufsize": 0}
@@ -140,6 +143,18 @@ def test_the_topology_as_text_mermaid_and_dot(cli):
     assert drawn["text"] == 'a"b (input.stdin)\n  _failed -> out.inbox\nout (output.null)\n'
     assert drawn["mermaid"].splitlines()[1::2] == ['  m0["a#34;b<br>input.stdin"]', '  m0 -->|"_failed"| m1']
     assert '  "a\\"b" -> "out" [label="_failed"]' in drawn["dot"]
+
+
+def test_a_route_over_a_broker_is_drawn_without_a_gap(cli):
+    modules = {"a": module("input.stdin"), "b": module("flow.acknowledge"), "c": module("output.null")}
+    routes = ["a.outbox -> b.inbox", "b.outbox -> c.inbox", "c._success -> b.acknowledge"]
+    path = bootstrap(modules, [{"route": route, "via": "redis://127.0.0.1:1"} for route in routes])
+    assert "a (input.stdin)\n  outbox -> b.inbox\n" in cli.run("graph", "--config", path).stdout
+    picture = picture_of(Router(load(path)))
+    layout = layout_of(picture.order, [(one.source, one.target) for one in picture.routes], picture.bridges)
+    way = ["a", "send:a:b", "receive:a:b", "b", "send:b:c", "receive:b:c", "c"]
+    assert [layout.modules[name][0] for name in way] == list(range(7))
+    assert len(layout.bends) == 9
 
 
 def rendered(port, *, until):

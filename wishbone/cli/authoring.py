@@ -108,8 +108,10 @@ def graph(config: tuple[str, ...], form: str) -> None:
     from wishbone.live.drawing import DRAWINGS
     from wishbone.live.picture import picture_of
     from wishbone.rehearsal.lint import checked
+    from wishbone.rehearsal.stand_ins import on_one_host
 
-    click.echo("\n".join(DRAWINGS[form](picture_of(checked(load(*config))[0]))))
+    router, _ = checked(on_one_host(load(*config)))
+    click.echo("\n".join(DRAWINGS[form](picture_of(router))))
 
 
 @click.command("schema")

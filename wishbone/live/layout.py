@@ -1,7 +1,9 @@
 """Places modules in columns, so that events flow to the right and few routes cross."""
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
+from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from statistics import fmean
 from typing import NamedTuple
@@ -18,12 +20,13 @@ class Layout(NamedTuple):
     """Points are a column and a row."""
 
     modules: dict[str, Point]
-    # For each route, the points between its ends.
+    # For each route, and then each bridge, the points between its ends.
     bends: list[list[Point]]
 
 
-def layout_of(names: list[str], edges: list[Edge]) -> Layout:
-    """`names` are in route order, so an edge to an earlier one closes a loop."""
+def layout_of(names: list[str], edges: list[Edge], bridges: Sequence[Edge] = ()) -> Layout:
+    """`names` are in route order, so an edge to an earlier one closes a loop. That order ignores the bridges."""
+    names, edges = _order_across(bridges, names, edges), [*edges, *bridges]
     columns = _columns(names, edges)
     paths: list[list[Hashable]] = []
     for index, (source, target) in enumerate(edges):
@@ -33,6 +36,20 @@ def layout_of(names: list[str], edges: list[Edge]) -> Layout:
     rows = _rows(columns, [link for path in paths for link in pairwise(path) if columns[link[0]] < columns[link[1]]])
     points = {node: (columns[node], round(rows[node], 2)) for node in columns}
     return Layout({name: points[name] for name in names}, [[points[bend] for bend in path[1:-1]] for path in paths])
+
+
+def _order_across(bridges: Sequence[Edge], names: list[str], edges: list[Edge]) -> list[str]:
+    """Put each bridge's sender before its receiver, unless it closes a loop."""
+    place = {name: index for index, name in enumerate(names)}
+    earlier: dict[str, list[str]] = {name: [] for name in names}
+    for source, target in edges:
+        if place[source] < place[target]:
+            earlier[target].append(source)
+    for sender, receiver in bridges:
+        with suppress(CycleError):
+            names = list(TopologicalSorter(bridged := earlier | {receiver: [sender]}).static_order())
+            earlier = bridged
+    return names
 
 
 def _columns(names: list[str], edges: list[Edge]) -> dict[Hashable, int]:

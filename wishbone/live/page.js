@@ -81,6 +81,16 @@ function drawRoute(route, rate, { path, end: [endX, endY], label: [x, y] }) {
   );
 }
 
+function drawBridge({ path, end: [endX, endY], label: [x, y] }) {
+  return svg(
+    "g",
+    { class: "route" },
+    svg("path", { d: path, "stroke-dasharray": "2 5" }),
+    svg("path", { class: "head", d: `M${endX} ${endY}l-8 -4.5v9z` }),
+    svg("text", { x, y: y - 7, "text-anchor": "middle" }, "via broker"),
+  );
+}
+
 function drawGraph(picture, layout, before) {
   const taken = new Map(before?.routes.map((route) => [nameOf(route), route.taken]));
   const earlier = new Map(before?.modules.map((module) => [module.name, module]));
@@ -91,9 +101,12 @@ function drawGraph(picture, layout, before) {
     const shape = trace(layout.modules[route.source], layout.bends[at], layout.modules[route.target], fansOut);
     return drawRoute(route, Number.isNaN(moved) ? undefined : moved / (picture.time - before.time), shape);
   });
+  const bridges = picture.bridges.map(([sender, receiver], at) =>
+    drawBridge(trace(layout.modules[sender], layout.bends[routes.length + at], layout.modules[receiver], true)),
+  );
   const modules = picture.modules.map((one) => drawModule(one, layout.modules[one.name], earlier.get(one.name)));
   const graph = byId("graph");
-  graph.replaceChildren(...routes, ...modules);
+  graph.replaceChildren(...routes, ...bridges, ...modules);
   const box = graph.getBBox();
   const [width, height] = [box.width + 2 * MARGIN, box.height + 2 * MARGIN];
   const scale = Math.max(Math.min((byId("map").clientWidth - 2 * MARGIN) / width, 1), SMALLEST_SCALE);

@@ -56,6 +56,8 @@ class Picture(Struct):
     # Their names, along the routes.
     order: list[str]
     routes: list[RoutePicture]
+    # The two modules of each route with `via`, if both run here.
+    bridges: list[tuple[str, str]]
     books: dict[str, int]
     failures: list[FailurePicture]
 
@@ -84,12 +86,18 @@ def picture_of(router: Router) -> Picture:
         [_of_module(module, _kind_of(router, module)) for module in shown.values()],
         [module.name for module in router.order if module.name in shown],
         list(map(_of_route, routes)),
+        _bridges_of(router),
         totals | {"dropped": books.dropped.total()},
         [
             FailurePicture(time, queue, error, hide(_PREVIEW.repr(data))[:_LONGEST_PREVIEW])
             for time, queue, error, data in reversed(books.recent_failures)
         ],
     )
+
+
+def _bridges_of(router: Router) -> list[tuple[str, str]]:
+    routes = [ends for entry in router.blueprint.routingtable if entry and entry.via and (ends := entry.ends())]
+    return [(ends.sender, ends.receiver) for ends in routes if {ends.sender, ends.receiver} <= router.modules.keys()]
 
 
 def _kind_of(router: Router, module: Module) -> str:

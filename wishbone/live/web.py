@@ -82,7 +82,7 @@ class Web:
         return _plain("200 OK" if path in ("/healthz", "/readyz") else "404 Not Found")
 
     def _layout_of(self, picture: Picture) -> Layout:
-        graph = picture.order, [(one.source, one.target) for one in picture.routes]
+        graph = picture.order, [(one.source, one.target) for one in picture.routes], picture.bridges
         if not self._layout or self._layout[0] != graph:
             self._layout = graph, layout_of(*graph)
         return self._layout[1]
