@@ -81,6 +81,11 @@ def test_check_starts_nothing(cli):
     assert os.listdir() == ["bootstrap.yaml"]
 
 
+@pytest.mark.parametrize("arguments", [("start", "bootstrap.yaml"), ("failed", "list")])
+def test_a_forgotten_config_option_is_named(cli, arguments):
+    assert "file with --config" in cli.run(*arguments, status=2).stderr
+
+
 def test_exit_statuses(cli):
     assert "cannot read the file" in cli.start("absent.yaml", status=2).stderr
     assert "--queue-size" in cli.start("b.yaml", "--queue_size", "1", status=2).stderr

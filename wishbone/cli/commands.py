@@ -13,7 +13,7 @@ from wishbone.cli.authoring import check, graph, new, print_schema, test, trace
 from wishbone.cli.failed import failed
 from wishbone.cli.launch import launch
 from wishbone.cli.live import tap, top
-from wishbone.cli.options import config_option, graph_options, interval, only_option, state_dir_option
+from wishbone.cli.options import DEFAULT_CONFIG, config_option, graph_options, interval, only_option, state_dir_option
 from wishbone.cli.triggers import triggers
 from wishbone.config.components import ComponentError
 from wishbone.config.document import Document
@@ -21,6 +21,7 @@ from wishbone.config.formats import from_draft, read
 from wishbone.config.problems import ConfigError
 
 _EXIT_FAULT, _EXIT_USAGE = 1, 2
+_NAME_THE_FILE = "Name the pipeline's file with --config."
 
 
 class _Commands(click.Group):
@@ -31,8 +32,14 @@ class _Commands(click.Group):
             if error.option_name == "--nofork":
                 raise click.UsageError("There is no --nofork; the foreground is the default.") from None
             raise
+        except click.UsageError as error:
+            if error.message.startswith("Got unexpected extra") and error.ctx and "config" in error.ctx.params:
+                raise click.UsageError(f"{error.message}. {_NAME_THE_FILE}", error.ctx) from None
+            raise
         except WishboneError as error:
             click.echo(error, err=True)
+            if str(error).startswith(f"{DEFAULT_CONFIG}: cannot read"):
+                click.echo(_NAME_THE_FILE, err=True)
             sys.exit(_EXIT_USAGE if isinstance(error, ConfigError | ComponentError) else _EXIT_FAULT)
 
 

@@ -12,9 +12,11 @@ from wishbone.config.problems import ConfigError
 from wishbone.router.state_folder import state_folder
 from wishbone.state.folder import Folder
 
+DEFAULT_CONFIG = "wishbone.cfg"
+
 config_option = click.option(
     "--config",
-    default=["wishbone.cfg"],
+    default=[DEFAULT_CONFIG],
     multiple=True,
     type=click.Path(),
     metavar="FILE",
