@@ -57,6 +57,12 @@ def test_an_event_that_fails_fails_the_test_unless_that_is_expected(cli):
     cli.run("test", cases(send({}), {"expect": "step._failed", "data": [{}]}))
 
 
+def test_a_pipeline_is_not_taken_for_cases_nor_a_module_for_a_queue(cli):
+    assert "this is a pipeline" in cli.run("test", pipeline(DOUBLE), status=2).stderr
+    path = cases({"send": "read", "data": [1]}, {"expect": "out", "data": []})
+    assert "read.outbox" in cli.run("test", path, status=2).stderr
+
+
 def test_time_starts_where_a_case_says_and_delays_take_none(cli):
     pipeline(module("flow.throttle", window="1 day"))
     cli.run(
@@ -112,7 +118,7 @@ def test_trace_shows_each_queue_each_change_and_the_end(cli):
         "    + data.n: 2",
         'out would deliver {"n": 2, "k": 0}',
     ]
-    assert traced(cli, DOUBLE, "{}")[-1].startswith("step fails it: ")
+    assert traced(cli, DOUBLE, "{}")[-1].startswith("step fails it: UndefinedError: ")
     assert "nowhere, so it is dropped" in traced(cli, module("flow.filter", when="{{ false }}"), "1")[-1]
     assert traced(cli, module("process.http", url="${UNSET}"), "1")[2] == "step.outbox -> out.inbox (not run)"
     held = traced(cli, module("process.pack"), "1")

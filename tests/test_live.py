@@ -15,10 +15,11 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from endpoint import post
-from support import WISHBONE, Running, bootstrap, free_port, lines, module, wait_until, write
+from support import WISHBONE, Running, bootstrap, free_port, lines, module, router_of, wait_until, write
 from wishbone import Router, load
 from wishbone.live.layout import layout_of
 from wishbone.live.picture import picture_of
+from wishbone.live.tap import tap
 
 MARKUP = '<img src=x onerror="document.title=1">'
 PIPED = {"stdin": subprocess.PIPE, "bufsize": 0}
@@ -155,6 +156,12 @@ def test_a_route_over_a_broker_is_drawn_without_a_gap(cli):
     way = ["a", "send:a:b", "receive:a:b", "b", "send:b:c", "receive:b:c", "c"]
     assert [layout.modules[name][0] for name in way] == list(range(7))
     assert len(layout.bends) == 9
+
+
+def test_tap_says_that_a_module_is_in_another_part():
+    route = {"route": "a.outbox -> b.inbox", "via": "redis://127.0.0.1:1"}
+    router = router_of({"a": "input.stdin", "b": "output.null"}, [route], only=["a"])
+    assert "b runs in another part" in next(tap(router, "b.inbox", 1, False))["error"]
 
 
 def rendered(port, *, until):

@@ -46,6 +46,8 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> str:
     from difflib import get_close_matches
 
     choices = sorted(known)
+    if longer := [one for one in choices if one.startswith(f"{name}.")]:
+        return f"unknown {kind} {name!r}; choose from {', '.join(longer)}"
     if nearest := get_close_matches(str(name), choices, n=1):
         return f"unknown {kind} {name!r}; did you mean {nearest[0]!r}?"
     if 0 < len(choices) <= 20:

@@ -28,7 +28,9 @@ def tap(router: Router, name: str, rate: float, whole: bool) -> Iterator[dict[st
             samples.append(batch[:count])
 
     ports = _ports_of(router)
-    if name not in ports:
+    if (module := name.partition(".")[0]) in router.blueprint.modules and module not in router.modules:
+        yield {"error": f"{module} runs in another part; give the --only that it was started with"}
+    elif name not in ports:
         yield {"error": unknown("queue", name, ports)}
     while port := _ports_of(router).get(name):
         port.observers.append(observe)

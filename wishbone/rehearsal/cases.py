@@ -67,6 +67,8 @@ class Outcome(NamedTuple):
 
 def run_file(path: str) -> Iterator[Outcome]:
     content, root, problems = read_document(path)
+    if isinstance(content, dict) and "routingtable" in content:
+        raise ConfigError([Problem(root, "this is a pipeline; give the file with its cases, such as orders.test.yaml")])
     converter = Converter()
     suite: Suite = converter.value(content, Suite, ())
     problems += root.problems(converter.errors)

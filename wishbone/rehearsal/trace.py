@@ -57,7 +57,9 @@ class Trace:
         module = port.module.name
         for event in batch:
             if port.name == "_failed":
-                self._lines.append(f"{module} fails it: {event.errors[module][2]}")
+                _, kind, message = event.errors[module]
+                kind = kind.removeprefix("<class '").removesuffix("'>")
+                self._lines.append(f"{module} fails it: {kind}: {message}")
             if port.is_routed or port.name != "_failed":
                 targets = ", ".join(str(queue.port) for queue in port.queues) or "nowhere, so it is dropped"
                 self._lines.append(f"{port} -> {targets}" + " (not run)" * isinstance(port.module, Passage))
