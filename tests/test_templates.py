@@ -1,6 +1,8 @@
 import pytest
 
 from wishbone import ConfigError
+from wishbone.actor.errors import WishboneError
+from wishbone.function.template import Strftime
 from wishbone.testing import Harness
 
 
@@ -42,6 +44,7 @@ def test_one_expression_keeps_its_type(value):
         ("{{ [data.a, data.a, data.b | default(1), data.b | default(2)] }}", {"a": None}, [None, None, 1, 2]),
         ("{{ ttl + data }}", 1, 254),
         ("{{ strftime(data, 'YYYY-MM-DD HH:mm ZZ') }}", 86400, "1970-01-02 00:00 +00:00"),
+        ("{{ strftime(data, 'DD HH [%d]') }}", "2027-01-02T00:30:00+01:00", "01 23 %d"),
         (
             {"a": ["{{ data }}", "{{ ttl }}", "{{ 2 }}", "x"], "{{ key }}": 1},
             5,
@@ -115,3 +118,8 @@ def test_other_arguments_are_rendered_once_and_get_their_type(monkeypatch):
         assert fresh.data("timeout") == ["timeout"]
     with pytest.raises(ConfigError, match="rendered once"):
         Harness("flow.fresh", {"timeout": "{{ data }}"})
+
+
+def test_strftime_refuses_the_tokens_of_c():
+    with pytest.raises(WishboneError, match="YYYY-MM-DD"):
+        Strftime()(0, "%Y-%m-%d")

@@ -16,8 +16,12 @@ from msgspec import Meta
 from wishbone.actor.arguments import Doc, to_zone
 from wishbone.actor.clock import CURRENT_CLOCK
 from wishbone.actor.errors import ArgumentError, WishboneError
+from wishbone.actor.filters import to_datetime
 
 Values = Annotated[list[Any], Meta(min_length=1), Doc("The values to give.")]
+
+# Arrow would make nonsense of it, unless it stands in brackets.
+_C_TOKEN = re.compile(r"%[YmdHMS](?![^\[]*\])")
 
 _WORDS = (
     "alfa bravo charlie delta echo foxtrot golf hotel india juliett kilo lima mike "
@@ -125,10 +129,16 @@ class Regex:
 class Strftime:
     """`strftime(epoch, 'YYYY-MM-DD HH:mm:ss ZZ')` gives a time, formatted with Arrow's tokens.
 
-    It is in UTC, unless a third argument names a time zone, or is `'local'`.
+    It is in UTC, unless a third argument names a time zone, or is `'local'`. The time may also be ISO 8601.
     """
 
     def __call__(self, epoch: float, template: str, timezone: str = "UTC") -> str:
+        if "%" in template and _C_TOKEN.search(template):
+            raise WishboneError(f"strftime takes tokens such as 'YYYY-MM-DD HH:mm:ss', not {template!r}")
+        try:
+            epoch = float(epoch)
+        except (TypeError, ValueError):
+            epoch = to_datetime(epoch).timestamp()
         return format_time(epoch, template, timezone)
 
 
