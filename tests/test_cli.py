@@ -119,3 +119,8 @@ def test_importing_the_library_patches_nothing():
 def test_the_reference_is_current():
     generated = subprocess.check_output([sys.executable, ROOT / "docs/reference.py"], text=True)
     assert generated == (ROOT / "docs/reference.md").read_text(), "run `make reference`"
+
+
+def test_a_poll_names_the_path_that_it_did_not_find(cli, endpoint):
+    bootstrap({"in": module("input.poll", url=endpoint.url, items="data.orders"), "out": module("output.null")})
+    assert "in the answer, data.orders is absent" in cli.start(status=1).stderr

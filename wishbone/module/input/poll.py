@@ -119,7 +119,7 @@ class Poll(RequestingModule, InputModule):
             return Decoded(decoded.payloads[0]) if is_one_list else decoded
         found = read(reply.body, self._items)
         if self._items and not isinstance(found, list):
-            raise FieldError(f"in the answer, items is {kind_of(found)}, not a list")
+            raise FieldError(f"in the answer, {'.'.join(map(str, self._items))} is {kind_of(found)}, not a list")
         return Decoded(found if isinstance(found, list) else [found] * bool(reply.content))
 
     def _advanced(self, cursor: Any, items: list[Any], context: Batch) -> Any:
