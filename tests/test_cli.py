@@ -9,6 +9,7 @@ from contextlib import suppress
 import pytest
 
 from support import ROOT, WISHBONE, bootstrap, lines, module, wait_until, write
+from wishbone.module.output.syslog import LOCAL_SOCKET
 
 ENDLESS = module("input.generator", interval=0)
 
@@ -84,6 +85,13 @@ def test_check_starts_nothing(cli):
 @pytest.mark.parametrize("arguments", [("start", "bootstrap.yaml"), ("failed", "list")])
 def test_a_forgotten_config_option_is_named(cli, arguments):
     assert "file with --config" in cli.run(*arguments, status=2).stderr
+
+
+def test_fork_warns_if_its_logs_have_nowhere_to_go(cli):
+    path = bootstrap({"in": module("input.file", path="absent")})
+    said = cli.start(path, "--fork", status=1, PYTHONWARNINGS="default").stderr
+    assert ("logs are lost" in said) != os.path.exists(LOCAL_SOCKET)
+    assert "unclosed <socket" not in said
 
 
 def test_exit_statuses(cli):

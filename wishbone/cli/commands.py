@@ -142,6 +142,11 @@ for _command in check, failed, graph, new, print_schema, tap, test, top, trace, 
 @click.option("--syslog", metavar="ADDRESS", help="Log to this syslog: `host:port`, or the path of a socket.")
 def start(fork: bool, pid: str, syslog: str | None, **options: Any) -> None:
     """Run a pipeline until its inputs end or it is stopped."""
+    if fork and not syslog:
+        from wishbone.module.output.syslog import LOCAL_SOCKET
+
+        if not os.path.exists(LOCAL_SOCKET):
+            click.echo(f"Warning: there is no syslog at {LOCAL_SOCKET}, so logs are lost; see --syslog.", err=True)
     launch(shows_queues=False, pid_file=pid if fork else None, syslog=syslog or ("" if fork else None), **options)
 
 

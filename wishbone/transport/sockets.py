@@ -53,7 +53,11 @@ class Link:
             # `localhost` has both kinds of address, and nothing would tell us that we picked the wrong one.
             family, *_, address = min(socket.getaddrinfo(*self._destination, type=socket.SOCK_DGRAM))  # type: ignore[assignment]
         datagrams = socket.socket(family, socket.SOCK_DGRAM)
-        datagrams.connect(address)
+        try:
+            datagrams.connect(address)
+        except OSError:
+            datagrams.close()
+            raise
         return datagrams
 
     def _was_closed(self) -> bool:
