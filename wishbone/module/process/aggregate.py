@@ -31,6 +31,7 @@ class Aggregate(ProcessModule):
     Its data has `key`, `start` and `end` (epoch seconds) and `count`; with a `value`, also `sum`,
     `min`, `max` and `average`. Windows follow the clock, not a field, and start at multiples of
     their length. At a stop, and past a cap, a window is sent early and so comes in parts.
+    To sum up an old log by its own minutes, put them in the key: `{{ data.time // 60 * 60 }}`.
 
     ```yaml
     module: process.aggregate
