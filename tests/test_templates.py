@@ -1,3 +1,4 @@
+import arrow
 import pytest
 
 from wishbone import ConfigError
@@ -123,3 +124,12 @@ def test_other_arguments_are_rendered_once_and_get_their_type(monkeypatch):
 def test_strftime_refuses_the_tokens_of_c():
     with pytest.raises(WishboneError, match="YYYY-MM-DD"):
         Strftime()(0, "%Y-%m-%d")
+
+
+@pytest.mark.parametrize(
+    "tokens", ["YYYY-MM-DDTHH:mm:ss", "YYYYMMDD_HHmm", "MMMM", "DDDD", "DD.MM.YY", "Do", "ss.SSS", "YYYYYY", ""]
+)
+def test_times_are_written_as_arrow_writes_them(tokens):
+    epochs = [0, 1_800_000_000.25, 1_800_000_000_000]
+    written = [arrow.get(epoch).to("Europe/Berlin").format(tokens) if tokens else "" for epoch in epochs]
+    assert render(f"{{{{ strftime(data, '{tokens}', 'Europe/Berlin') }}}}", *epochs) == (written, [])

@@ -15,7 +15,7 @@ from wishbone.actor.paths import parse_path, read_each
 from wishbone.actor.template import Template
 from wishbone.actor.values import MISSING, kind_of, missing_in
 from wishbone.function.placeholders import positional
-from wishbone.function.template import format_time
+from wishbone.function.times import format_time
 
 # Paths of a field to read, and of one to write.
 Source = NewType("Source", str)

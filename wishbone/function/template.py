@@ -5,18 +5,16 @@ import os
 import random
 import re
 import uuid
-from collections.abc import Callable
-from datetime import datetime
-from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any
 
 from msgspec import Meta
 
-from wishbone.actor.arguments import Doc, to_zone
+from wishbone.actor.arguments import Doc
 from wishbone.actor.clock import CURRENT_CLOCK
 from wishbone.actor.errors import ArgumentError, WishboneError
 from wishbone.actor.filters import to_datetime
+from wishbone.function.times import format_time
 
 Values = Annotated[list[Any], Meta(min_length=1), Doc("The values to give.")]
 
@@ -169,21 +167,6 @@ def to_float(value: Any) -> float:
 def to_str(value: Any) -> str:
     """`f(value)` gives text."""
     return str(value)
-
-
-def format_time(epoch: float, tokens: str, timezone: str = "UTC") -> str:
-    return _time_formatter(timezone)(epoch, tokens)
-
-
-@lru_cache(maxsize=64)
-def _time_formatter(timezone: str) -> Callable[[float, str], str]:
-    from arrow.formatter import DateTimeFormatter
-    from arrow.util import normalize_timestamp
-
-    zone, formatter = to_zone(None if timezone == "local" else timezone), DateTimeFormatter()
-    return lambda epoch, tokens: formatter.format(
-        datetime.fromtimestamp(normalize_timestamp(float(epoch)), zone), tokens
-    )
 
 
 DEFAULT_FUNCTIONS = {"strftime": Strftime(), "epoch": Epoch(), "env": Environment(), "version": Version()}
