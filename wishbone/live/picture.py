@@ -84,7 +84,7 @@ def picture_of(router: Router) -> Picture:
         router.blueprint.name or router.blueprint.root.file or "wishbone",
         router.stage.clock.time(),
         [_of_module(module, _kind_of(router, module)) for module in shown.values()],
-        [module.name for module in router.order if module.name in shown],
+        [module.name for module in router.graph.order if module.name in shown],
         list(map(_of_route, routes)),
         _bridges_of(router),
         totals | {"dropped": books.dropped.total()},

@@ -14,6 +14,7 @@ from wishbone.actor.secrets import Secrets
 from wishbone.actor.template import is_one_value
 from wishbone.protocol.json import JsonEncoder
 from wishbone.transport.http_client import Client, Reply, origin_of, url_part
+from wishbone.transport.tls import CaFile
 
 _SHOWN_OF_REPLY = 300
 _KEPT_OF_REPLY = 10_000
@@ -45,7 +46,7 @@ class RequestingModule(Module):
         timeout: Annotated[PerEvent[Period], Doc("How long a request may take in all.")] = 10,
         allow_redirects: Annotated[PerEvent[bool], Doc("Follow redirects.")] = False,
         verify_ssl: Annotated[bool, Doc("Check the server's certificate.")] = True,
-        ca_file: Annotated[str | None, Doc("A PEM file of authorities to trust instead of the system's.")] = None,
+        ca_file: CaFile = None,
         **common: Any,
     ) -> None:
         super().__init__(actor_config, **common)

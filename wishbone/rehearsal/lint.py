@@ -33,7 +33,9 @@ def _may_follow(problem: Problem, cause: Problem) -> bool:
 def _doubts(router: Router) -> Iterator[Problem]:
     blueprint = router.blueprint
     starts = [module for module in router.modules.values() if module in router.inputs or module.is_serving]
-    reached = router.downstream(*starts, *(queue.port.module for source, queue in router.routes if source.is_telemetry))
+    reached = router.graph.downstream(
+        *starts, *(queue.port.module for source, queue in router.routes if source.is_telemetry)
+    )
     for name in blueprint.modules:
         module, place = router.modules[name], blueprint.root.at("modules", name)
         outputs = {port.name: port for port in module.ports.values() if isinstance(port, Output)}

@@ -74,7 +74,9 @@ class Reloader:
     def _change(self, plan: Plan, kept: dict[str, Module], rerouted: set[str]) -> bool:
         router, old = self._router, self._router.plan
         touched = {module for name, module in router.modules.items() if name not in kept or name in rerouted}
-        leading_there = {module for module in router.order if touched.intersection(router.downstream(module))}
+        leading_there = {
+            module for module in router.graph.order if touched.intersection(router.graph.downstream(module))
+        }
         held = [module for module in router.inputs if module.name in kept and module in leading_there]
         over = Signal()
         for module in held:
@@ -98,16 +100,16 @@ class Reloader:
     def _retire(self, kept: dict[str, Module], leading_there: set[Module], plan: Plan) -> None:
         """Events that are under way finish by the old routes, and then the modules that are not kept stop."""
         router = self._router
-        leaving = [module for module in router.order if module.name not in kept]
+        leaving = [module for module in router.graph.order if module.name not in kept]
         # An input's successor would read again whatever of its events has not settled.
-        settling = router.downstream(*(one for one in leaving if one.reads_again))
+        settling = router.graph.downstream(*(one for one in leaving if one.reads_again))
         if router.blueprint.route_ends():
             from wishbone.router.broker_drain import empty_dropped_routes
 
             empty_dropped_routes(router, plan)
         with closing(self._retirement()) as retirement:
             retirement.end_runs([router.runs.pop(module) for module in list(router.runs) if module in leaving])
-            for module in router.order:
+            for module in router.graph.order:
                 leaves = module.name not in kept
                 if module in leading_there or module in settling:
                     is_removed = module.name not in plan.modules

@@ -16,14 +16,13 @@ from wishbone.actor.errors import WishboneError, describe
 from wishbone.actor.instance import SUPERVISOR, Instance
 from wishbone.actor.log import DEBUG, NOTICE, Log
 from wishbone.actor.module import Module
-from wishbone.actor.queue import Queue
 from wishbone.config.blueprint import Blueprint
 from wishbone.module.input.base import InputModule
 from wishbone.router.builder import Builder
 from wishbone.router.closing import close
 from wishbone.router.drain import flush
 from wishbone.router.ending import Ending
-from wishbone.router.feeds import feed, open_feed
+from wishbone.router.feeds import Feed
 from wishbone.router.graph import Graph
 from wishbone.router.logs import LogFormat, formatter
 from wishbone.router.metrics import Metrics
@@ -94,22 +93,22 @@ class Router:
         folder = state_folder(blueprint, state_dir, only)
         self.store = Store(folder, blueprint.fingerprint(), journal_quota, failed_quota, instance)
         self.stage = Stage(
-            clock or Clock(),
-            self.books,
-            builder.templates,
-            builder.secrets,
-            self.store,
-            queue_size,
-            identification,
-            self.abort,
-            self._log_directly,
-            self._flush_downstream,
-            self.ask_to_reload,
-            self.stopping.is_set,
-            self._ending.is_near,
-            trace,
-            blueprint.pipeline,
-            instance,
+            clock=clock or Clock(),
+            books=self.books,
+            templates=builder.templates,
+            secrets=builder.secrets,
+            store=self.store,
+            queue_size=queue_size,
+            identification=identification,
+            abort=self.abort,
+            log_directly=self._log_directly,
+            flush_downstream=self._flush_downstream,
+            reload=self.ask_to_reload,
+            is_stopping=self.stopping.is_set,
+            is_ending=self._ending.is_near,
+            traces=trace,
+            pipeline=blueprint.pipeline,
+            instance=instance,
         )
         self.make_system = partial(system_modules, loglevel=loglevel, style=formatter(log_format, color), syslog=syslog)
         plan = plan_of(blueprint, builder, self.stage, self.make_system, only)
@@ -123,7 +122,7 @@ class Router:
         self.started: list[Module] = []
         self._metrics: list[Metrics] = []
         self.runs: dict[InputModule, gevent.Greenlet[[], None]] = {}
-        self._feeds: dict[str, Queue] = {}
+        self._feeds: dict[str, Feed] = {}
         self._has_started = False
         self._fault: str | None = None
         self.deadline = Signal()
@@ -133,13 +132,6 @@ class Router:
         self.plan, self.graph = plan, graph
         self.blueprint, self.modules, self.routes = plan.blueprint, plan.modules, plan.routes
         self.inputs = [module for module in self.modules.values() if isinstance(module, InputModule)]
-
-    @property
-    def order(self) -> list[Module]:
-        return self.graph.order
-
-    def downstream(self, *modules: Module) -> list[Module]:
-        return self.graph.downstream(*modules)
 
     @property
     def is_running(self) -> bool:
@@ -158,7 +150,7 @@ class Router:
         outer = CURRENT_CLOCK.set(self.stage.clock)
         try:
             self.open_store()
-            self.start_modules(self.order)
+            self.start_modules(self.graph.order)
         except WishboneError:
             self._close(forget=False)
             raise
@@ -195,10 +187,11 @@ class Router:
         """Put events, or new ones with this data, into a queue such as `sort.inbox`; wait while it is full."""
         if self.stopping.is_set():
             raise WishboneError("the router is stopping")
-        if queue not in self._feeds:
-            self._feeds[queue] = open_feed(self.modules, queue, self.stage.queue_size)
-        feed(self._feeds[queue], payloads, self.stage)
-        wait_for_any(self._feeds[queue].has_room, self.deadline)
+        if not (feed := self._feeds.get(queue)):
+            feed = self._feeds[queue] = Feed(self.modules, queue, self.stage)
+        feed.give(payloads)
+        if not feed.queue.has_room.is_set():
+            wait_for_any(feed.queue.has_room, self.deadline)
 
     def ask_to_stop(self) -> None:
         """Begin to stop; asked again, give up draining. It never waits, so a signal handler may call it."""
@@ -271,9 +264,13 @@ class Router:
 
     def _close(self, *, forget: bool) -> int:
         self.log.is_routed = False
-        started = [module for module in dict.fromkeys([*self.inputs[::-1], *self.order]) if module in self.started]
+        for feed in self._feeds.values():
+            feed.flush()
+        started = [
+            module for module in dict.fromkeys([*self.inputs[::-1], *self.graph.order]) if module in self.started
+        ]
         if self._has_started:
             # After a reload that could not be undone, events may wait for a module that never started.
-            for queue in (queue for one in self.order if one not in started for queue in one.incoming_queues()):
+            for queue in (queue for one in self.graph.order if one not in started for queue in one.incoming_queues()):
                 queue.save()
         return close(started, self.store, self.abort, forget=forget)
