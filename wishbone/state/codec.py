@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from functools import partial
+from operator import index
 from typing import Any
 from uuid import UUID
 
@@ -10,9 +12,9 @@ import msgpack
 from msgspec import ValidationError, convert
 
 from wishbone.actor.batch import Batch
-from wishbone.actor.envelope import Envelope
+from wishbone.actor.envelope import TTL, Envelope
 from wishbone.actor.errors import WishboneError, describe
-from wishbone.actor.identity import Identity, UuidSoFar
+from wishbone.actor.identity import Identity, UuidSoFar, ancestors_of
 from wishbone.actor.receipt import Receipt
 from wishbone.actor.store import Unstorable
 
@@ -28,13 +30,15 @@ _EXTENSIONS: dict[int, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] 
     8: (timedelta, lambda span: [span.days, span.seconds, span.microseconds], lambda parts: timedelta(*parts)),
     9: (Decimal, str, Decimal),
     10: (UUID, str, UUID),
-    11: (UuidSoFar, lambda mark: mark.moment, UuidSoFar),
+    11: (UuidSoFar, lambda mark: mark.moment, lambda moment: UuidSoFar(index(moment))),
 }
 _CODES = {kind: code for code, (kind, _, _) in _EXTENSIONS.items()}
 # What a subclass, such as Counter or Markup, is stored as.
 _BASES = (dict, list, str, float, bytes)
 _NUMBER_BYTES = 16
-_ENVELOPE = tuple[float, int, tuple[str, ...], dict[Any, Any]]
+_ENVELOPE = tuple[float, int, tuple[str, ...]]
+# Each extension inside another takes some 40 kB of the C stack, whose end would kill the process.
+_MAX_EXTENSION_DEPTH = 100
 
 
 class Damaged(WishboneError):
@@ -62,13 +66,19 @@ def pack(value: Any, *, or_repr: bool = False) -> bytes:
 
 def unpack(packed: bytes) -> Any:
     try:
-        return msgpack.unpackb(packed, ext_hook=_extended, strict_map_key=False, unicode_errors="surrogatepass")
-    except (ValueError, TypeError, LookupError, ArithmeticError) as error:
+        return msgpack.unpackb(packed, ext_hook=_HOOKS[0], strict_map_key=False, unicode_errors="surrogatepass")
+    except (ValueError, TypeError, LookupError, ArithmeticError, RecursionError) as error:
         raise Damaged(f"a stored value cannot be read: {describe(error)}") from None
 
 
-def _extended(code: int, packed: bytes) -> Any:
-    return _EXTENSIONS[code][2](unpack(packed))
+def _extended(depth: int, code: int, packed: bytes) -> Any:
+    if depth == _MAX_EXTENSION_DEPTH:
+        raise ValueError(f"tuples or sets are nested {depth} deep")
+    plain = msgpack.unpackb(packed, ext_hook=_HOOKS[depth], strict_map_key=False, unicode_errors="surrogatepass")
+    return _EXTENSIONS[code][2](plain)
+
+
+_HOOKS = [partial(_extended, depth + 1) for depth in range(_MAX_EXTENSION_DEPTH)]
 
 
 def pack_batch(batch: Batch, *, or_repr: bool = False) -> bytes:
@@ -94,8 +104,8 @@ def unpack_batch(packed: bytes, receipt: Receipt) -> Batch:
     try:
         batch = _batch_of(unpack(packed), receipt)
         envelope = batch.envelope
-        convert((envelope.timestamp, envelope.ttl, envelope.visited, envelope.fields), _ENVELOPE)
-    except (ValueError, TypeError, LookupError, ValidationError) as error:
+        convert((envelope.timestamp, envelope.ttl, envelope.visited), _ENVELOPE)
+    except (ValueError, TypeError, LookupError, RecursionError, ValidationError) as error:
         raise Damaged(f"a stored batch cannot be read: {describe(error)}") from None
     if type(batch.payloads) is not list or len(batch) != len(envelope.identities):  # type: ignore[arg-type]
         raise Damaged("a stored batch cannot be read: its columns differ in length")
@@ -104,6 +114,9 @@ def unpack_batch(packed: bytes, receipt: Receipt) -> Batch:
 
 def _batch_of(columns: Any, receipt: Receipt) -> Batch:
     payloads, identities, fields, places, timestamp, ttl, visited, has_expired = columns
+    for one in fields:
+        if type(one) is not dict or ("tmp" in one and type(one["tmp"]) is not dict):
+            raise TypeError("an event's fields, or its tmp, are not a mapping")
     own = {row: fields[place] for row, place in enumerate(places) if place}
     envelope = Envelope(
         receipt, list(map(_nested, identities)), timestamp, ttl, fields[0], own, tuple(visited), has_expired
@@ -123,10 +136,18 @@ def _flat(identity: Identity) -> Any:
 
 
 def _nested(flat: Any) -> Identity:
-    if isinstance(flat, list):
-        identity, *branches = map(_nested, flat)
-        for branch in branches:
-            assert not isinstance(branch, tuple)
-            identity = identity, branch
-        return identity
-    return int.from_bytes(flat) if isinstance(flat, bytes) else str(flat)
+    if type(flat) is bytes and len(flat) == _NUMBER_BYTES:
+        return int.from_bytes(flat)
+    if type(flat) is str:
+        return flat
+    if type(flat) is not list:
+        raise TypeError("an identity is not a number, a UUID or a list of those")
+    identity, *branches = map(_nested, flat)
+    for branch in branches:
+        if type(branch) is tuple:
+            raise TypeError("a clone has two parents")
+        identity = identity, branch  # type: ignore[assignment]
+    if len(branches) > TTL:
+        # So long a line may be too deep to give UUIDs, which must show now and not in some module.
+        ancestors_of((identity, ""))
+    return identity
