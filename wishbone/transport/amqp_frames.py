@@ -4,8 +4,8 @@ It takes properties and routing keys for UTF-8, which a broker does not enforce.
 the connection, and the same delivery would end the next.
 """
 
+import struct
 from collections.abc import Callable
-from struct import pack
 from typing import Any
 
 from wishbone.actor.errors import describe
@@ -31,13 +31,17 @@ def lenient_frame_handler(library: Any, connection: Any, on_method: Callable[...
     def on_mended_frame(frame: tuple[int, int, bytes]) -> Any:
         try:
             return on_frame(frame)
-        except (ValueError, OverflowError, OSError):
+        except _unreadable(library):
             kind, channel, content = frame
             if kind != _CONTENT_HEADER:
                 raise
             return on_frame((kind, channel, _with_headers_only(library, content)))
 
     return on_mended_frame
+
+
+def _unreadable(library: Any) -> tuple[type[Exception], ...]:
+    return ValueError, OverflowError, OSError, IndexError, RecursionError, struct.error, library.FrameSyntaxError
 
 
 def _with_ascii_key(arguments: bytes) -> bytes:
@@ -56,10 +60,10 @@ def _with_headers_only(library: Any, content: bytes) -> bytes:
     try:
         if flags & _HEADERS:
             library.serialization.loads("F", table, 0)
-    except (ValueError, OverflowError, OSError) as error:
+    except _unreadable(library) as error:
         table = library.serialization.dumps("F", [{"unreadable": describe(error)}])
-    return content[:_FLAGS_AT] + pack(">H", flags & _HEADERS) + table
+    return content[:_FLAGS_AT] + struct.pack(">H", flags & _HEADERS) + table
 
 
 def _after_text(content: bytes, at: int) -> int:
-    return at + 1 + content[at]
+    return at + 1 + int.from_bytes(content[at : at + 1])
