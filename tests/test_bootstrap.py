@@ -90,6 +90,18 @@ def test_every_mistake_is_reported_together_with_its_line():
         pytest.param("a: " + "[" * 100_000, "nest", id="very deep"),
         ("a: &a [*a]", "with its aliases"),
         ("a:\n  b:\xa0c\n  d: e", "no-break space"),
+        ("a: &a {<<: {<<: *a}}", "with its aliases"),
+        ("a: !!seq x", "expected a sequence"),
+        ("a: !!map [x]", "is not allowed"),
+        ("!!set x: 1", "expected a mapping"),
+        ("a: !!int ''", "not a valid int"),
+        ("```yaml\nmodules: {}\n```", "b.yaml:1: remove the ``` lines"),
+        ("modules: {1.5: {module: output.null}}", "put quotes around it"),
+        ('modules: {a: {module: "a\\0.py:f"}}', "unknown module"),
+        ("modules: {a: {module: output.stdout, arguments: {selection: [a]}}}", "expected text, got a list"),
+        pytest.param(
+            "modules: {a: {module: output.file, arguments: {max_size: %s}}}" % ("9" * 400), "not a size", id="9"
+        ),
         ("lookups: {}", "Wishbone 2"),
         ("modules: {a: {module: wishbone.input.file}}", "did you mean 'input.file'? (names of three parts"),
         ("modules: {a: {module: ./absent.py:f}}", "there is no file"),
@@ -118,6 +130,8 @@ def test_only_true_and_false_are_booleans():
 
 def test_anchors_and_merges():
     assert payload_of("[&base {a: 1, b: 1}, {<<: *base, b: 2}]")[1] == {"a": 1, "b": 2}
+    merged = payload_of("{<<: [{a: 1, b: 1}, {c: 2, b: 2}], d: 3}")
+    assert list(merged.items()) == [("c", 2), ("b", 1), ("a", 1), ("d", 3)]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -129,6 +143,14 @@ def test_a_file_as_windows_saves_it(encoding):
 def test_the_environment_arrives_unchanged(monkeypatch, value):
     monkeypatch.setenv("PW", value)
     assert payload_of("${PW}  # ${UNSET_VARIABLE}") == value
+
+
+def test_a_variable_that_is_not_utf_8_counts_in_the_fingerprint(monkeypatch):
+    def fingerprint(path):
+        monkeypatch.setenv("IN", path)
+        return load(write("b.yaml", "modules: {a: {module: input.file, arguments: {path: '${IN}'}}}")).fingerprint()
+
+    assert fingerprint("caf\udce9") == fingerprint("caf\udce9") != fingerprint("caf\udce8")
 
 
 def test_environment_defaults_and_literals(monkeypatch):

@@ -73,7 +73,7 @@ def to_seconds(value: object, more_units: Mapping[str, float] = {}) -> float:
 
 def to_bytes(value: object) -> int:
     """Read a size: a number of bytes, or text such as `10 MB` and `1GiB`."""
-    if size := re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?\s*", str(value).lower()):
+    if size := re.fullmatch(r"(\d{1,99}(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?", str(value).strip().lower()):
         power = " kmgt".index(size[2] or " ")
         if count := int(float(size[1]) * (1024 if size[3] else 1000) ** power):
             return count

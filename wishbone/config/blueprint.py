@@ -135,7 +135,12 @@ class Blueprint(Struct):
         modules = {name: _without_placement(entry) for name, entry in self.modules.items()}
         routes = list(map(_without_placement, self.routingtable))
         parts = modules, routes, self.protocols, self.module_functions, self.template_functions
-        return blake2b(msgspec.json.encode(parts, enc_hook=_name_of), digest_size=16).hexdigest()
+        try:
+            encoded = msgspec.json.encode(parts, enc_hook=_name_of)
+        except UnicodeEncodeError:
+            # JSON has no form for a path or variable that is not UTF-8.
+            encoded = ascii(parts).encode()
+        return blake2b(encoded, digest_size=16).hexdigest()
 
     def read(self, value: Any, annotation: Any, *keys: str | int) -> Any:
         """Convert a part of the description, and note its mistakes."""

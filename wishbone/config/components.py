@@ -15,7 +15,7 @@ from wishbone.actor.errors import WishboneError, describe, unknown
 _GROUP = re.compile(
     r"[^.]+\.(module\.(flow|process|input|output)|protocol\.(decode|encode)|function\.(module|template))"
 )
-_IN_FILE = re.compile(r"(.+\.py):([\w.]+)")
+_IN_FILE = re.compile(r"([^\0]+\.py):([\w.]+)")
 
 
 class ComponentError(WishboneError):

@@ -89,9 +89,10 @@ class Converter:
             return to_bytes(value)
         if Trait.TIME_ZONE in marks:
             to_zone(str(value))
+        converted = _constrain(_scalar(value, kind), kind, marks)
         if Trait.FIELD_PATH in marks:
             parse_path(value)
-        return _constrain(_scalar(value, kind), kind, marks)
+        return converted
 
     def _rendered(self, render: Any, annotation: Any, keys: Keys) -> Any:
         try:
@@ -112,12 +113,13 @@ class Converter:
             return [self.value(item, members[0], (*keys, at), per_event=per_event) for at, item in enumerate(value)]
         assert isinstance(value, dict)
         if container is dict:
-            return {
-                self._literal(key, members[0], (*keys, key)): self.value(
-                    item, members[1], (*keys, key), per_event=per_event
-                )
-                for key, item in value.items()
-            }
+            mapping = {}
+            for key, item in value.items():
+                errors_before = len(self.errors)
+                name = self._literal(key, members[0], (*keys, key))
+                if len(self.errors) == errors_before:
+                    mapping[name] = self.value(item, members[1], (*keys, key), per_event=per_event)
+            return mapping
         errors_before = len(self.errors)
         fields = self.arguments(value, signature_of(kind), keys, "key")
         return kind(**fields) if len(self.errors) == errors_before else None

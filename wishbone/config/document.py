@@ -30,14 +30,19 @@ class _Loader(yaml.CSafeLoader):
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
 
 
-for _kind, _pattern in {
-    "bool": "true|True|TRUE|false|False|FALSE",
-    "null": "~|null|Null|NULL|",
-    "int": "[-+]?(0|[1-9][0-9]*(_[0-9]+)*)|0x[0-9a-fA-F]+",
-    "float": r"[-+]?([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)",
-    "merge": "<<",
-}.items():
-    _Loader.add_implicit_resolver(_TAG + _kind, re.compile(f"(?:{_pattern})$"), None)
+# What an unquoted value means, by tag.
+PLAIN_TYPES = {
+    _TAG + kind: re.compile(f"(?:{pattern})$")
+    for kind, pattern in {
+        "bool": "true|True|TRUE|false|False|FALSE",
+        "null": "~|null|Null|NULL|",
+        "int": "[-+]?(0|[1-9][0-9]*(_[0-9]+)*)|0x[0-9a-fA-F]{1,999}",
+        "float": r"[-+]?([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)",
+        "merge": "<<",
+    }.items()
+}
+for _tag, _pattern in PLAIN_TYPES.items():
+    _Loader.add_implicit_resolver(_tag, _pattern, None)
 
 
 def read_document(path: str) -> Document:
@@ -64,7 +69,7 @@ class _Reader:
         try:
             self._check_depth()
             node = self._loader.get_single_node()
-            value = None if node is None else self._value(node, ())
+            value = None if node is None else self._value(node, (), 0)
         except yaml.MarkedYAMLError as error:
             raise ConfigError([self._syntax_problem(error)]) from None
         except yaml.reader.ReaderError as error:
@@ -80,37 +85,38 @@ class _Reader:
             if depth > MAX_DEPTH:
                 raise self._error(event, f"nested deeper than the limit of {MAX_DEPTH} levels")
 
-    def _value(self, node: yaml.Node, keys: Keys) -> Any:
+    def _value(self, node: yaml.Node, keys: Keys, depth: int) -> Any:
+        """A merge adds to the depth, though not to the keys."""
         self._root.lines.setdefault(keys, node.start_mark.line + 1)
         self._values += 1
-        if len(keys) > MAX_DEPTH or self._values > MAX_VALUES:
+        if depth > MAX_DEPTH or self._values > MAX_VALUES:
             raise self._error(node, f"with its aliases, the file passes {MAX_DEPTH} levels or {MAX_VALUES:,} values")
-        if node.tag == _TAG + "seq":
-            return [self._value(item, (*keys, index)) for index, item in enumerate(node.value)]
-        if node.tag == _TAG + "map":
-            return self._mapping(node, keys)
+        if isinstance(node, yaml.SequenceNode) and node.tag == _TAG + "seq":
+            return [self._value(item, (*keys, index), depth + 1) for index, item in enumerate(node.value)]
+        if isinstance(node, yaml.MappingNode) and node.tag == _TAG + "map":
+            return self._mapping(node, keys, depth + 1)
         if not isinstance(node, yaml.ScalarNode):
             raise self._error(node, f"the tag {node.tag} is not allowed")
         try:
-            return self._loader.construct_object(node)
-        except (ValueError, KeyError, AttributeError):
+            return self._loader.construct_object(node, deep=True)
+        except (ValueError, LookupError, AttributeError):
             raise self._error(node, f"this is not a valid {node.tag.removeprefix(_TAG)}") from None
 
-    def _mapping(self, node: yaml.Node, keys: Keys) -> dict[Any, Any]:
+    def _mapping(self, node: yaml.Node, keys: Keys, depth: int) -> dict[Any, Any]:
         mapping: dict[Any, Any] = {}
-        merged: dict[Any, Any] = {}
+        merged: list[dict[Any, Any]] = []
         # A mapping's own keys go first, so that their lines win over those of merged ones.
         for key_node, value_node in sorted(node.value, key=lambda pair: pair[0].tag == _TAG + "merge"):
             if not isinstance(key_node, yaml.ScalarNode):
                 raise self._error(key_node, f"a key must be plain text; {_QUOTE_HINT}")
             if key_node.tag == _TAG + "merge":
                 for source in value_node.value if isinstance(value_node, yaml.SequenceNode) else [value_node]:
-                    if not isinstance(source, yaml.MappingNode) or source is node:
+                    if not isinstance(source, yaml.MappingNode):
                         raise self._error(source, "<< merges only other mappings")
-                    merged = self._value(source, keys) | merged
+                    merged.append(self._value(source, keys, depth))
                 continue
             # `null` is the name of an output, and so a likely name for its module.
-            key = key_node.value if key_node.tag == _TAG + "null" else self._value(key_node, keys)
+            key = key_node.value if key_node.tag == _TAG + "null" else self._value(key_node, keys, depth)
             if key in mapping:
                 first = self._root.lines[*keys, key]
                 self._problems.append(
@@ -118,8 +124,8 @@ class _Reader:
                 )
                 continue
             self._root.lines.setdefault((*keys, key), key_node.start_mark.line + 1)
-            mapping[key] = self._value(value_node, (*keys, key))
-        return merged | mapping
+            mapping[key] = self._value(value_node, (*keys, key), depth)
+        return {key: value for part in (*reversed(merged), mapping) for key, value in part.items()}
 
     def _syntax_problem(self, error: yaml.MarkedYAMLError) -> Problem:
         line = error.problem_mark.line if error.problem_mark else 0
@@ -127,6 +133,8 @@ class _Reader:
         message = " ".join(filter(None, (error.problem, error.context)))
         if b"\t" in text[: len(text) - len(text.lstrip())]:
             message = "indent with spaces, not tabs"
+        elif text.startswith(b"```"):
+            message = "remove the ``` lines, which belong to Markdown"
         elif "\xa0".encode() in b"".join(self._content.splitlines()[max(line - 1, 0) : line + 1]):
             message += "; this line or the one above holds a no-break space"
         elif re.search(rb"[:\[,-]\s*\{[{%]", text):

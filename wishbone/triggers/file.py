@@ -94,7 +94,7 @@ class TriggerFile:
             complain(spelling, f"the location '{location}' is neither a data store nor a folder that exists")
         try:
             re.compile(pattern)
-        except re.error as error:
+        except (re.error, OverflowError) as error:
             complain("filenamePattern", f"filenamePattern is not a regular expression: {error}")
         if not isinstance(replaces := keys.get("replaceSource", False), bool):
             complain("replaceSource", "replaceSource must be true or false")

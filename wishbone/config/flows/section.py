@@ -57,7 +57,7 @@ class Section:
         text = self.need(key)
         try:
             return parse(text)
-        except (ValueError, re.error):
+        except (ValueError, OverflowError, re.error):
             raise Mistake(f"{key} must be {expected}, not {text!r}", key) from None
 
     def regex(self, *spellings: str) -> str:

@@ -42,7 +42,7 @@ def rewritten(path: str) -> str:
             try:
                 tree = ast.parse(_TOKEN.sub(_as_python, path[start : token.end()]), mode="eval")
                 return f"{path[:start]}({_test(tree.body).holds}){rewritten(path[token.end() :])}"
-            except (SyntaxError, ValueError, TypeError):
+            except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
                 break
     return path
 

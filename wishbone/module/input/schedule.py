@@ -69,7 +69,7 @@ class CronSchedule:
         self._expression = " ".join([*fields[:-3], "*", *fields[-2:]] if nearest else fields)
         try:
             self._slot_after(clock.time())
-        except (CronSimError, StopIteration) as error:
+        except (CronSimError, ValueError, StopIteration) as error:
             raise ArgumentError(
                 f"bad cron expression {expression!r}: {str(error).lower() or 'it never matches'}", "cron"
             ) from None
@@ -107,7 +107,7 @@ class CronSchedule:
 def _years(field: str) -> list[int]:
     years: set[int] = set()
     for term in field.split(","):
-        if not (parts := re.fullmatch(r"(?:\*|(\d{4})(?:-(\d{4}))?)(?:/([1-9]\d*))?", term)):
+        if not (parts := re.fullmatch(r"(?:\*|(\d{4})(?:-(\d{4}))?)(?:/([1-9]\d{0,3}))?", term)):
             raise ArgumentError(f"bad cron expression: {term!r} is not a year, or a range of years", "cron")
         last = parts[2] or (not parts[3] and parts[1]) or 2199
         years.update(range(int(parts[1] or 1970), int(last) + 1, int(parts[3] or 1)))
