@@ -13,6 +13,8 @@ from vendors import AWAIR, WEATHER
 
 from servers import sql
 from support import wait_until, write
+from wishbone.config.document import read_document
+from wishbone.config.dump import dump
 
 EACH_SECOND = "* * * * * * *"
 
@@ -80,6 +82,11 @@ def test_jsonpath_filters(cli, value, test, passes):
 )
 def test_other_filters(cli, value, plugin, keys, sent):
     assert through(cli, value, f"filter.{plugin}", **keys) == sent
+
+
+def test_converted_text_that_looks_like_a_number_stays_text():
+    sections = {"modules": {"a": ["-.5", "1.0e3", -0.5]}, "routingtable": []}
+    assert read_document(write("converted.yaml", dump(sections, "hub.yaml"))).value == sections
 
 
 def test_rows_are_combined_by_runs_of_a_key(cli):

@@ -5,6 +5,8 @@ from typing import Any
 
 import yaml
 
+from wishbone.config.document import PLAIN_TYPES
+
 _WIDTH = 116
 
 
@@ -26,6 +28,9 @@ class _Dumper(yaml.SafeDumper):
 
 
 _Dumper.add_representer(list, _Dumper.represent_list)
+# Text such as `-.5` needs quotes for our reader, though not in YAML 1.1.
+for _tag, _pattern in PLAIN_TYPES.items():
+    _Dumper.add_implicit_resolver(_tag, _pattern, None)
 
 
 def dump(sections: dict[str, Any], origin: str) -> str:
