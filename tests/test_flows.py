@@ -308,6 +308,6 @@ def test_the_options_of_flows(cli):
 
 
 def test_an_ado_string_for_sql_server_becomes_a_url():
-    string = "connstring = Provider=SQLNCLI11;Server=db,1444;Database=shop;Uid=app;Pwd=p@ss;"
+    string = "connstring = Provider=SQLNCLI11;Server=db,1444; Database = shop ;Uid='app' ;Pwd=p@ss;"
     blueprint = load(recipe(READ, section("q", "adodb", "read", string, "query = SELECT 1")))
     assert blueprint.modules["q"].arguments["url"] == "mssql+pymssql://app:p%40ss@db:1444/shop"

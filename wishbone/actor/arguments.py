@@ -54,7 +54,7 @@ _UNITS = {
     }.items()
     for name in names.split()
 }
-_TERM = re.compile(r"(\d+(?:\.\d+)?|\.\d+)\s*([A-Za-z]+)(?:\s*,)?(?:\s+and\b)?\s*")
+_TERM = re.compile(r"(?<!\d)(\d++(?:\.\d++)?|\.\d+)\s*([A-Za-z]+)(?:\s*,)?(?:\s+and\b)?\s*")
 
 
 def to_seconds(value: object, more_units: Mapping[str, float] = {}) -> float:

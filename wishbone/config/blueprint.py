@@ -1,7 +1,6 @@
 """A pipeline as plain data. Every way to describe one ends here."""
 
 import os
-import re
 from collections.abc import Callable
 from hashlib import blake2b
 from typing import Annotated, Any, NamedTuple
@@ -14,7 +13,6 @@ from wishbone.actor.queue import Overflow
 from wishbone.config.convert import Converter
 from wishbone.config.problems import Place, Problem
 
-_ROUTE = re.compile(r"\s*([^.]+?)\.([^.]+?)\s*->\s*([^.]+?)\.([^.]+?)\s*")
 # These say where a job runs, and not what it does.
 _PLACEMENT = ("state", "via", "claim_after")
 
@@ -73,8 +71,9 @@ class RouteEntry(Struct):
     claim_after: Period | None = None
 
     def ends(self) -> Ends | None:
-        found = _ROUTE.fullmatch(self.route)
-        return Ends(*found.groups()) if found else None
+        source, _, target = self.route.partition("->")
+        sides = source.strip().split("."), target.strip().split(".")
+        return Ends(*sides[0], *sides[1]) if all(len(side) == 2 and all(side) for side in sides) else None
 
 
 class Blueprint(Struct):

@@ -101,18 +101,16 @@ def _url(connection: str) -> str:
     """Turn an ADO connection string for SQL Server into a SQLAlchemy URL."""
     if re.match(r"[\w+]+://", connection):
         return connection
-    pairs = re.findall(r"""\s*([^=;]+?)\s*=\s*(?:"([^"]*)"|'([^']*)'|\{([^}]*)\}|([^;]*?))\s*(?:;|$)""", connection)
-    settings = {name.lower(): "".join(forms) for name, *forms in pairs}
+    pairs = re.findall(
+        r"""(?<![^=;])([^=;]++)=\s*+(?:"([^"]*)"|'([^']*)'|\{([^}]*)\}|([^;]*+))\s*(?:;|$)""", connection
+    )
+    settings = {name.strip().lower(): "".join(enclosed) + bare.rstrip() for name, *enclosed, bare in pairs}
 
     def setting(*names: str) -> str:
         return next((settings[name] for name in names if name in settings), "")
 
     server, user = setting("server", "data source", "address").removeprefix("tcp:"), setting("uid", "user id", "user")
-    if (
-        not server
-        or not user
-        or "sql" not in setting("provider", "driver").lower() + "sql" * (not setting("provider", "driver"))
-    ):
+    if not server or not user or "sql" not in (setting("provider", "driver") or "sql").lower():
         raise Mistake(
             "connstring must be a SQLAlchemy URL, or name a SQL Server with Server, Uid and Pwd", "connstring"
         )
