@@ -1,6 +1,7 @@
 """Values from the configuration that may hold templates."""
 
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
 from itertools import repeat, tee
@@ -24,6 +25,8 @@ Each = Callable[..., Iterator[Any]]
 Escape = Callable[[Any], str]
 
 _FAIL = object()
+# In a template, also a comment's start counts, a brace that the next piece may complete, and a last newline.
+_RISKY_IN_PIECE = re.compile(r"\{[{%#]|\{$|\n$")
 
 
 def is_template(value: object) -> bool:
@@ -35,9 +38,10 @@ def is_one_value(text: str) -> bool:
     return text.count("{{") == 1 and text.startswith("{{") and text.endswith("}}")
 
 
-def verbatim(text: str) -> str:
-    """Return a value that renders as this text."""
-    return f"{{{{ {text!r} }}}}" if is_template(text) else text
+def verbatim(text: str, *, is_piece: bool = False) -> str:
+    """Return a value, or a piece to stand between templates, that renders as this text."""
+    is_risky = _RISKY_IN_PIECE.search(text) if is_piece else is_template(text)
+    return f"{{{{ {text!r} }}}}" if is_risky else text
 
 
 def holds_template(value: object) -> bool:

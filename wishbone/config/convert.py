@@ -46,9 +46,9 @@ class Converter:
             elif signature.takes_any_name:
                 converted[name] = self.value(value, Any, (*keys, name))
             else:
-                is_known_slip = _MEANT.get(name) in signature.parameters
-                message = f"unknown {noun} {name!r}; did you mean {_MEANT.get(name)!r}?"
-                message = message if is_known_slip else unknown(noun, name, signature.parameters)
+                message = unknown(noun, name, signature.parameters)
+                if (meant := _MEANT.get(name)) in signature.parameters:
+                    message = f"unknown {noun} {name!r}; did you mean {meant!r}?"
                 self.errors.append(ArgumentError(message, *keys, name))
         for name, parameter in signature.parameters.items():
             if parameter.default is REQUIRED and name not in given:

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 from wishbone.actor.errors import WishboneError
 from wishbone.actor.paths import Keys
+from wishbone.actor.template import verbatim
+from wishbone.config.environment import escaped
 from wishbone.config.problems import Place, Problem
 
 
@@ -26,18 +28,17 @@ class Ends(NamedTuple):
 
 def literal(text: str) -> str:
     """Return text in the form that a module's argument takes as it is."""
-    return as_template_text(text) if re.search(r"\{[{%]", text) else text.replace("${", "$${")
+    return escaped(verbatim(text))
 
 
 def as_template_text(text: str) -> str:
     """The same, for a piece that stands between templates."""
-    is_risky = re.search(r"\{[{%#]|\{$|\n$", text)
-    return (f"{{{{ {text!r} }}}}" if is_risky else text).replace("${", "$${")
+    return escaped(verbatim(text, is_piece=True))
 
 
 def quoted(text: str) -> str:
     """The same, for a string inside a template."""
-    return repr(text).replace("${", "$${")
+    return escaped(repr(text))
 
 
 class Draft:

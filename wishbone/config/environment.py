@@ -4,10 +4,15 @@ import os
 import re
 from typing import Any
 
+from wishbone.actor.template import verbatim
 from wishbone.config.problems import Place, Problem
 
 _REFERENCE = re.compile(r"\$\$\{|\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
-_TEMPLATE_START = re.compile(r"\{[{%#]")
+
+
+def escaped(text: str) -> str:
+    """Return text in which nothing is filled in."""
+    return text.replace("${", "$${")
 
 
 def substitute(value: Any, place: Place, problems: list[Problem]) -> Any:
@@ -29,8 +34,8 @@ def substitute(value: Any, place: Place, problems: list[Problem]) -> Any:
             return reference[0]
         # Where the file's text is a template, a password such as `a{{b` must still arrive as it is.
         is_template_ground = place.keys[0] in ("modules", "module_functions") and place.keys[2:3] == ("arguments",)
-        if is_template_ground and _TEMPLATE_START.search(os.environ[name]):
-            return f"{{{{ {os.environ[name]!r} }}}}"
-        return os.environ[name]
+        text = os.environ[name]
+        # No more is quoted than must be, since the reference may itself stand inside `{{ }}`.
+        return verbatim(text, is_piece="{#" in text) if is_template_ground else text
 
     return _REFERENCE.sub(fill, value)

@@ -4,6 +4,7 @@ import re
 from urllib.parse import quote
 
 from wishbone.config.draft import Draft, Ends, Mistake, as_template_text, literal, quoted
+from wishbone.config.environment import escaped
 from wishbone.config.flows.section import Section, with_variables
 
 
@@ -90,7 +91,7 @@ def webserver(draft: Draft, section: Section, cycle: float) -> Ends:
 def adodb(draft: Draft, section: Section) -> Ends:
     arguments = {
         "url": literal(_url(section.need("connstring"))),
-        "query": section.need("query").replace(":", "\\:").replace("${", "$${"),
+        "query": escaped(section.need("query").replace(":", "\\:")),
         "rows": "each",
     }
     row = f"{{{{ data.values() | join({quoted(section.get('separator', default=';'))}) }}}}"

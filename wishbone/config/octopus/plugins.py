@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from wishbone.actor.errors import unknown
 from wishbone.config.draft import Draft, Ends, Mistake, as_template_text, literal
+from wishbone.config.environment import escaped
 from wishbone.config.octopus.jsonpath import rewritten
 from wishbone.config.octopus.node import REQUIRED, Node
 
@@ -126,7 +127,7 @@ def format_(draft: Draft, node: Node) -> Ends:
 
 
 def jinja(draft: Draft, node: Node) -> Ends:
-    source = str(node.take("template")).replace("${", "$${")
+    source = escaped(str(node.take("template")))
     for name in "int", "float", "str":
         if re.search(rf"\b{name}\s*\(", source):
             draft.define("template_functions", name, f"to_{name}")
