@@ -81,3 +81,10 @@ def test_the_output_writes_any_value_at_its_level_on_one_line():
             assert len(wait_until(lambda: syslog.events("_failed"))) == 1
         read = [fields(server.recv(1000)) for _ in range(2)]
     assert [(one["severity"], one["app"], one["message"]) for one in read] == [(3, "a_b", "x\\n<0>y"), (7, "c", "[1]")]
+
+
+@pytest.mark.parametrize("blank", [b"  \n", b"\n" * 99, b"\n" * 120])
+def test_blank_lines_give_nothing_however_they_are_cut(blank):
+    assert decode(SyslogDecoder(), blank + b"<1>a\n" + blank)[1] == []
+    counted = b"4 <1>a" + blank + b"4 <1>b"
+    assert decode(SyslogDecoder(), counted, range(len(counted))) == decode(SyslogDecoder(), counted)

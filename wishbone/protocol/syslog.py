@@ -19,8 +19,8 @@ _RFC_3164 = re.compile(
 )
 _PRIORITY = re.compile(r"<(\d{1,3})>")
 _PARAMETER = re.compile(rf' ([^\s\]="]++)=({_QUOTED})')
-_COUNT = re.compile(rb"\s*+(\d{1,9}) (?=<)")
-_MAY_BECOME_COUNT = re.compile(rb"\s*+(?:\d{1,9} ?)?")
+_COUNT = re.compile(rb"\s{0,100}+(\d{1,9}) (?=<)")
+_MAY_BECOME_COUNT = re.compile(rb"\s{0,100}+(?:\d{1,9} ?)?")
 _MAX_PRIORITY = 191
 
 
@@ -44,7 +44,7 @@ class SyslogDecoder(DelimitedDecoder):
         return SyslogStream(self)
 
     def decode(self, text: str) -> Any:
-        if not (text := text.rstrip("\r\n\0")):
+        if not (text := text.rstrip("\r\n\0")) or text.isspace():
             return MISSING
         record: dict[str, Any] = dict.fromkeys(
             ("facility", "severity", "time", "host", "app", "pid", "message_id", "structured")
@@ -133,7 +133,7 @@ class SyslogStream:
             else:
                 parts.append(self._decoder.decode_pieces([bytes(buffer[start : start + size])], self.number))
             del buffer[: start + size]
-        if not count and (len(buffer) > 100 or not _MAY_BECOME_COUNT.fullmatch(buffer)):
+        if not count and not _MAY_BECOME_COUNT.fullmatch(buffer):
             self._counted = None
             parts.append(self._lines.feed(bytes(buffer)))
         return Decoded.joined(parts)
