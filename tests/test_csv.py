@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support import Sink, append, bootstrap, cuts, decode, lines, module, router_of, wait_until, write
+from wishbone.actor.errors import ArgumentError
 from wishbone.protocol.csv.decoder import CsvDecoder
 from wishbone.protocol.csv.encoder import CsvEncoder
 from wishbone.testing import Harness
@@ -109,6 +110,17 @@ def test_options():
     assert (
         decode(CsvDecoder(types={"a": "%d.%m.%Y"}, timezone="Europe/Berlin"), b"a,b\n02.01.1970,\n")[0][0]["a"] == 82800
     )
+
+
+@pytest.mark.parametrize("pattern", ["%Y-%m-%d %H:%m", "%Q"])
+def test_a_time_format_that_reads_nothing_is_refused(pattern):
+    with pytest.raises(ArgumentError, match="has a code twice, or"):
+        CsvDecoder(types={"a": pattern})
+
+
+@pytest.mark.parametrize(("content", "advice"), [(b"DAY,n\n,1", "it has DAY, n"), (b"day,n\n1/2/2027,1", "%d/%m/%Y")])
+def test_a_typed_column_that_fails_says_what_to_change(content, advice):
+    assert advice in decode(CsvDecoder(types={"day": "timestamp"}), content)[1][0].reason
 
 
 pieces = st.lists(

@@ -1,6 +1,7 @@
 """Giving types to fields that were read as text."""
 
 import math
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
@@ -36,6 +37,8 @@ class Typing:
         for name, kind in types.items():
             if kind not in named and "%" not in kind:
                 raise ArgumentError(unknown("type", kind, named), "types", name)
+            if kind not in named and not _is_time_format(kind):
+                raise ArgumentError(f"{kind!r} has a code twice, or one that strptime cannot read", "types", name)
             self._converters.append((name, kind, named.get(kind) or partial(parse_time, pattern=kind, zone=zone)))
 
     def apply(self, record: dict[str, Any]) -> dict[str, Any]:
@@ -45,9 +48,9 @@ class Typing:
                 try:
                     record[name] = None if text.strip() in _ABSENT else convert(text.strip())
                 except (ValueError, KeyError, OverflowError):
-                    raise ValueError(
-                        f"{name} is {text!r:.80}, which is not {kind if '%' in kind else f'a valid {kind}'}"
-                    ) from None
+                    expected = kind if "%" in kind else f"a valid {kind}"
+                    hint = "; unless it is ISO 8601, give a format such as %d/%m/%Y" * (kind == "timestamp")
+                    raise ValueError(f"{name} is {text!r:.80}, which is not {expected}{hint}") from None
         return record
 
 
@@ -63,6 +66,14 @@ def parse_time(text: str, pattern: str, zone: tzinfo) -> float:
             if (epoch := _epoch(datetime.strptime(f"{year} {text}", f"%Y {pattern}"), zone)) <= latest:
                 return epoch
     raise ValueError(f"{text!r} does not match {pattern}")
+
+
+def _is_time_format(pattern: str) -> bool:
+    try:
+        parse_time(datetime(2001, 1, 1, tzinfo=UTC).strftime(pattern), pattern, UTC)
+    except (ValueError, re.error):
+        return False
+    return True
 
 
 def _epoch(moment: datetime, zone: tzinfo) -> float:

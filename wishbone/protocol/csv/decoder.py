@@ -209,7 +209,7 @@ class CsvStream:
             names.pop()
         self._names = names
         absent = [
-            f"the header has no column {name!r}, which types names"
+            f"the header has no column {name!r}, which types names; it has {', '.join(names):.200}"
             for name in sorted(self._decoder.typed_names - set(names))
         ]
         self._trouble = next(
