@@ -1,3 +1,5 @@
+import time
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -60,6 +62,24 @@ def test_the_header_outlasts_a_first_row_that_is_too_long():
     content = b"a,b\n" + b"x" * 50 + b"\n1,2\n"
     payloads, [reject] = decode(CsvDecoder(buffer_size=20), content, range(len(content)))
     assert (payloads, reject.number) == ([{"a": "1", "b": "2"}], 2)
+
+
+def test_the_limit_holds_however_the_table_is_cut():
+    content = b'a,b\n1,"open\n' + b"1,2\n" * 9 + b"x" * 30 + b",y\n3,4\n"
+    for edges in (), range(len(content)):
+        payloads, rejects = decode(CsvDecoder(buffer_size=20), content, edges)
+        assert ([one["a"] for one in payloads], [one.number for one in rejects]) == ([*"1" * 9, "3"], [2, 12])
+
+
+@pytest.mark.parametrize(
+    ("start", "line", "counts"),
+    [(b'a,b\n1,"open\n', b'1,""\n', (3000, 1)), (b"a,b\n", b'1","x\n', (0, 3000)), (b"\n" * 5000, b"\n", (0, 0))],
+    ids=["a stray quote", "one on each line", "empty lines"],
+)
+def test_lines_that_wait_are_not_read_again_and_again(start, line, counts):
+    content, began = start + line * 3000, time.process_time()
+    assert tuple(map(len, decode(CsvDecoder(), content, range(len(start), len(content), len(line))))) == counts
+    assert time.process_time() - began < 1
 
 
 def test_a_table_of_one_column():

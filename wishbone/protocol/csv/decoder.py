@@ -1,5 +1,6 @@
 import csv
 import re
+from collections.abc import Iterator
 from io import StringIO
 from typing import Annotated, Any
 
@@ -8,12 +9,15 @@ from msgspec import Meta
 from wishbone.actor.arguments import Doc, Positive, Timezone, to_zone
 from wishbone.actor.errors import ArgumentError
 from wishbone.protocol.base import KEPT_OF_OVERSIZED, MAX_ITEM_BYTES, Decoded, Decoder, Reject, oversized
-from wishbone.protocol.csv.header import Layout, find_layout, header_trouble
+from wishbone.protocol.csv.header import DELIMITERS, Layout, find_layout, header_trouble
 from wishbone.protocol.delimited import BYTE_ORDER_MARK, checked_charset
 from wishbone.protocol.types import Types, Typing
 
 Delimiter = Annotated[str, Meta(min_length=1, max_length=1)]
 
+# Up to here, a header is sought anew with each line.
+_SHORT_HEAD = 4096
+_IN_EMPTY_ROWS = f"{DELIMITERS} \r\n".encode()
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -68,6 +72,8 @@ class CsvStream:
         self._decoder = decoder
         self._buffer = bytearray()
         self._skipped_bytes = 0
+        # How much of the buffer is whole lines that wait for a closing quote, or for the header to be settled.
+        self._waiting_bytes = 0
         self._layout: Layout | None = None
         self._names = decoder.columns or None
         # What stands above the first row; a failed row is kept with it.
@@ -84,40 +90,65 @@ class CsvStream:
         return bytes(self._buffer)
 
     def feed(self, chunk: bytes) -> Decoded:
-        if self._skipped_bytes:
-            _, newline, chunk = (whole := chunk).partition(b"\n")
-            self._skipped_bytes = 0 if newline else self._skipped_bytes + len(whole)
-        self._buffer += chunk
-        parts = [self._decode(self._buffer.rfind(b"\n") + 1, is_complete=False)] if b"\n" in chunk else []
-        is_undecided = self._layout is None and self._decoder.skip_lines is None
-        if is_undecided and len(self._buffer) > self._decoder.buffer_size and (end := self._buffer.rfind(b"\n") + 1):
-            # There is no room to wait for the line that would confirm the header.
-            parts.append(self._decode(end, is_complete=False, must_decide=True))
-        while len(self._buffer) > self._decoder.buffer_size:
-            # Either a long line, or a quote that never closes; the next line may be fine.
-            self.number += 1
-            parts.append(
-                Decoded(
-                    [], [oversized(self.number, bytes(self._buffer[:KEPT_OF_OVERSIZED]), self._decoder.buffer_size)]
-                )
-            )
-            end = self._buffer.find(b"\n") + 1
-            self._skipped_bytes = 0 if end else len(self._buffer)
-            del self._buffer[: end or None]
-            parts.append(self._decode(self._buffer.rfind(b"\n") + 1, is_complete=False))
+        parts: list[Decoded] = []
+        start = 0
+        while start < len(chunk):
+            # One byte past the limit at most, so that it is met at the same place however the stream is cut.
+            end = start + self._decoder.buffer_size + 1 - len(self._buffer)
+            parts += self._take(chunk[start:end])
+            start = end
         return parts[0] if len(parts) == 1 else Decoded.joined(parts)
 
     def finish(self) -> Decoded:
         self._skipped_bytes = 0
         return self._decode(len(self._buffer), is_complete=True)
 
+    def _take(self, chunk: bytes) -> Iterator[Decoded]:
+        if self._skipped_bytes:
+            _, newline, chunk = (whole := chunk).partition(b"\n")
+            self._skipped_bytes = 0 if newline else self._skipped_bytes + len(whole)
+        self._buffer += chunk
+        limit = self._decoder.buffer_size
+        if b"\n" in chunk:
+            end = self._buffer.rfind(b"\n") + 1
+            if self._waiting_bytes and self._settles_nothing(self._buffer[self._waiting_bytes : end]):
+                self._waiting_bytes = end
+            else:
+                yield self._decode(end, is_complete=False)
+        is_undecided = self._layout is None and self._decoder.skip_lines is None
+        if is_undecided and len(self._buffer) > limit and self._waiting_bytes:
+            # There is no room to wait for the line that would confirm the header.
+            yield self._decode(self._waiting_bytes, is_complete=False, must_decide=True)
+        if len(self._buffer) > limit:
+            # Either a long line, or a quote that never closes; the next line may be fine.
+            self.number += 1
+            yield Decoded([], [oversized(self.number, bytes(self._buffer[:KEPT_OF_OVERSIZED]), limit)])
+            end = self._buffer.find(b"\n") + 1
+            self._skipped_bytes = 0 if end else len(self._buffer)
+            del self._buffer[: end or None]
+            # A quote that these lines open has not closed either.
+            yield self._decode(self._buffer.rfind(b"\n") + 1, is_complete=self._layout is not None)
+
+    def _settles_nothing(self, new_lines: bytearray) -> bool:
+        """Look at the new lines alone, since reading all that wait again and again takes quadratic time."""
+        if self._layout is None:
+            return self._waiting_bytes > _SHORT_HEAD and not new_lines.strip(_IN_EMPTY_ROWS)
+        lines = _cleaned(StringIO(new_lines.decode(self._decoder.charset, "surrogateescape"), newline="").readlines())
+        try:
+            next(self._reader(iter(['"', *lines])))
+        except csv.Error as error:
+            return _is_open_quote(error)
+        return False
+
+    def _reader(self, lines: Iterator[str]) -> Any:
+        assert self._layout
+        return csv.reader(lines, delimiter=self._layout.delimiter, strict=True, skipinitialspace=True)
+
     def _decode(self, end: int, *, is_complete: bool, must_decide: bool = False) -> Decoded:
         decoder = self._decoder
         text = self._buffer[:end].decode(decoder.charset, "surrogateescape")
         raw_lines = StringIO(text, newline="").readlines()
-        lines = raw_lines
-        if "\r" in text or BYTE_ORDER_MARK in text:
-            lines = [line.removeprefix(BYTE_ORDER_MARK).rstrip("\r\n") + "\n" for line in raw_lines]
+        lines = _cleaned(raw_lines) if "\r" in text or BYTE_ORDER_MARK in text else raw_lines
         start = 0
         if self._layout is None:
             start = min(decoder.skip_lines or 0, len(lines))
@@ -129,26 +160,25 @@ class CsvStream:
                 is_complete=is_complete or must_decide,
             )
             if self._layout is None:
+                self._waiting_bytes = end
                 return Decoded([])
             start += self._layout.skipped
             self._head, self._trouble = "".join(lines[:start]), self._layout.trouble
         decoded, used = self._rows(lines, start, is_clean=_is_clean(text), is_complete=is_complete)
         self.number += used
-        del self._buffer[: end - len(self._encoded("".join(raw_lines[used:])))]
+        self._waiting_bytes = len(self._encoded("".join(raw_lines[used:])))
+        del self._buffer[: end - self._waiting_bytes]
         return decoded
 
     def _rows(self, lines: list[str], start: int, *, is_clean: bool, is_complete: bool) -> tuple[Decoded, int]:
         """Return what the lines give, and how many of them are used up."""
-        assert self._layout
         payloads, rejects = [], []
+        # The line at which a quote last came to a bad end, and why. One that opens above it ends the same way.
+        bad_end, reason = 0, ""
         while start < len(lines):
             first = start
-            reader = csv.reader(
-                (lines[at] for at in range(first, len(lines))),
-                delimiter=self._layout.delimiter,
-                strict=True,
-                skipinitialspace=True,
-            )
+            is_above = start + 1 < bad_end
+            reader = self._reader(map(lines.__getitem__, range(first, first + 1 if is_above else len(lines))))
             try:
                 for cells in reader:
                     end = first + reader.line_num
@@ -159,14 +189,13 @@ class CsvStream:
                         rejects.append(self._reject(lines, start, end, str(error)))
                     start = end
             except csv.Error as error:
-                is_open = "unexpected end" in str(error)
-                if is_open and not is_complete:
-                    break
-                rejects.append(
-                    self._reject(
-                        lines, start, start + 1, "a quote is never closed" if is_open else f"bad quoting: {error}"
-                    )
-                )
+                is_open = _is_open_quote(error)
+                cause = "a quote is never closed" if is_open else f"bad quoting: {error}"
+                if not is_above:
+                    if is_open and not is_complete:
+                        break
+                    bad_end, reason = first + reader.line_num, cause
+                rejects.append(self._reject(lines, start, start + 1, reason if is_open else cause))
                 start += 1
         return Decoded(payloads, rejects), start
 
@@ -224,6 +253,14 @@ class CsvStream:
 
     def _encoded(self, text: str) -> bytes:
         return text.encode(self._decoder.charset, "surrogateescape")
+
+
+def _cleaned(lines: list[str]) -> list[str]:
+    return [line.removeprefix(BYTE_ORDER_MARK).rstrip("\r\n") + "\n" for line in lines]
+
+
+def _is_open_quote(error: csv.Error) -> bool:
+    return "unexpected end" in str(error)
 
 
 def _is_clean(text: str) -> bool:
