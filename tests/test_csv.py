@@ -82,6 +82,12 @@ def test_lines_that_wait_are_not_read_again_and_again(start, line, counts):
     assert time.process_time() - began < 1
 
 
+def test_a_long_header_is_not_kept_with_each_tiny_row():
+    header, row = b"a" * 9000 + b",b\n", b"1" * 100 + b"\n"
+    rejects = decode(CsvDecoder(), header + row + b"1\n")[1]
+    assert [(one.raw, one.is_whole) for one in rejects] == [(header + row, True), (b"1\n", False)]
+
+
 def test_a_table_of_one_column():
     assert decode(CsvDecoder(), b"name\nAl\nBo\n") == ([{"name": "Al"}, {"name": "Bo"}], [])
     payloads, [reject] = decode(CsvDecoder(), b"name\nDoe, Jane\nBo\n")

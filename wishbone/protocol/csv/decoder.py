@@ -15,8 +15,9 @@ from wishbone.protocol.types import Types, Typing
 
 Delimiter = Annotated[str, Meta(min_length=1, max_length=1)]
 
-# Up to here, a header is sought anew with each line.
+# A head this short is cheap to read again, and to keep with each failed row.
 _SHORT_HEAD = 4096
+_HEAD_PER_CHARACTER = 100
 _IN_EMPTY_ROWS = f"{DELIMITERS} \r\n".encode()
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
@@ -249,7 +250,10 @@ class CsvStream:
         )
 
     def _reject(self, lines: list[str], start: int, end: int, reason: str) -> Reject:
-        return Reject(self.number + start + 1, self._encoded(self._head + "".join(lines[start:end])), reason)
+        row = "".join(lines[start:end])
+        # Or a long head above many tiny rows would fill the memory.
+        has_head = len(self._head) <= _SHORT_HEAD + _HEAD_PER_CHARACTER * len(row)
+        return Reject(self.number + start + 1, self._encoded(self._head + row if has_head else row), reason, has_head)
 
     def _encoded(self, text: str) -> bytes:
         return text.encode(self._decoder.charset, "surrogateescape")
