@@ -28,6 +28,7 @@ def test_a_clone_keeps_its_ancestors_and_fields():
         {"identity": [NUMBER, [NUMBER, NUMBER]]},
         {"identity": [NUMBER] * 2000},
         {"fields": [1]},
+        {"fields": {"id": msgpack.ExtType(10, pack(1))}},
         {"fields": {"tmp": 1}},
         {"fields": {"tmp": {"m": {"uuid": msgpack.ExtType(11, pack("x"))}}}},
     ],

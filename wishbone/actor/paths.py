@@ -10,7 +10,7 @@ from wishbone.actor.values import MISSING, kind_of
 
 Keys = tuple[str | int, ...]
 
-_PATH = re.compile(r"[^.\[\]]+(?:\.[^.\[\]]+|\[-?\d+\])*")
+_PATH = re.compile(r"[^.\[\]]+(?:\.[^.\[\]]+|\[-?\d{1,99}\])*")
 _STEP = re.compile(r"([^.\[\]]+)|\[(-?\d+)\]")
 
 

@@ -67,7 +67,7 @@ def pack(value: Any, *, or_repr: bool = False) -> bytes:
 def unpack(packed: bytes) -> Any:
     try:
         return msgpack.unpackb(packed, ext_hook=_HOOKS[0], strict_map_key=False, unicode_errors="surrogatepass")
-    except (ValueError, TypeError, LookupError, ArithmeticError, RecursionError) as error:
+    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError) as error:
         raise Damaged(f"a stored value cannot be read: {describe(error)}") from None
 
 

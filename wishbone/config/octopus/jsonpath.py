@@ -69,7 +69,7 @@ def _comparison(left: ast.expr, operator: ast.cmpop, right: ast.expr) -> _Test:
     if order := _ORDERS.get(type(operator)):
         return _Test(*(f"{one} {sign} {other}" for sign in order))
     sides = [side for side, node in ((one, left), (other, right)) if isinstance(node, ast.Call)]
-    exist = "".join(f"{side} && " if side[0] == "@" else f"{side} >= 0 && " for side in sides)
+    exist = "".join(f"{side} && " if side.startswith("@") else f"{side} >= 0 && " for side in sides)
     if isinstance(operator, ast.In | ast.NotIn):
         test = _Test(f"{one} in {other}", f"{exist}!({one} in {other})")
     else:
