@@ -57,6 +57,10 @@ def through(cli, value, plugin, /, **keys):
         ("off", "not @.value>5", False),
         (3, ".5<@.value<5", True),
         (9, ".5<@.value<5", False),
+        (True, "@.value == 1 or @.value != True", False),
+        (True, "not @.value < 0", False),
+        ({"a b": [0], "7": None}, "@.value['a b'][-1] == 0 and @.value.7 and not @.value.c", True),
+        ("abc", "@.value =~ /a.*/", True),
         ([1, 2], "len(@.value) == 2 && @.name == 'n'", True),
     ],
 )

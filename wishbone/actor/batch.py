@@ -1,7 +1,7 @@
 """Batches: what queues carry, and what hot modules work on."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain, compress, groupby, repeat
@@ -207,14 +207,18 @@ class Batch:
 
     def compute(self, function: Callable[..., Any], *columns: Iterable[Any]) -> list[Any]:
         """Call a function with each event's values from the columns; an error fails that event."""
-        return self.collect(partial(map, function), columns, {})
+        return self.collect(partial(map, function), columns)
 
     def collect(
-        self, each: Callable[..., Iterator[Any]], columns: Sequence[Iterable[Any]], excuses: Mapping[Any, Any]
+        self,
+        each: Callable[..., Iterator[Any]],
+        columns: Sequence[Iterable[Any]],
+        excused: Container[type] = (),
+        instead: Any = MISSING,
     ) -> list[Any]:
         """As `compute`, for a function that loops over the columns itself.
 
-        An error whose type is in `excuses` gives the result that stands there.
+        An error of an `excused` type fails nothing, and gives the result `instead`.
         """
         results: list[Any] = []
         rests, count = [*map(iter, columns)], len(self.payloads)
@@ -225,9 +229,9 @@ class Batch:
                 if len(results) < count:
                     raise RuntimeError("StopIteration was raised, or a column is too short")
             except Exception as error:
-                if type(error) not in excuses:
+                if type(error) not in excused:
                     self.fail(len(results), error)
-                results.append(excuses.get(type(error), MISSING))
+                results.append(instead if type(error) in excused else MISSING)
         return results
 
     # Choosing

@@ -65,10 +65,11 @@ class Template:
         columns = [_defined(name, [MISSING if event is None else event.peek(name)]) for name in self.fields]
         return copy_value(next(self.each(*columns or [[None]])))
 
-    def render_batch(self, batch: Batch, *, if_absent: Any = _FAIL) -> Column:
+    def render_batch(self, batch: Batch, *, if_absent: Any = _FAIL, also: tuple[type[Exception], ...] = ()) -> Column:
         """Render for each event. A failed render fails that event.
 
-        With `if_absent`, a template that names an absent field gives that value instead.
+        With `if_absent`, a template that names an absent field gives that value instead; and so does
+        one that raises an error in `also`.
         """
         if self.is_constant:
             return [self.source] * len(batch)
@@ -76,7 +77,7 @@ class Template:
             columns = [batch.payloads]
         else:
             columns = [_defined(name, batch.field(name)) for name in self.fields] or [batch.rows]
-        return batch.collect(self.each, columns, {} if if_absent is _FAIL else {UndefinedError: if_absent})
+        return batch.collect(self.each, columns, () if if_absent is _FAIL else (UndefinedError, *also), if_absent)
 
 
 def _defined(name: str, column: Column) -> Column:

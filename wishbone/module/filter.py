@@ -35,9 +35,14 @@ class Filter(Module):
         regex: Annotated[str | list[str], Doc("Patterns, of which one must be found in the field.")] = [],
         regex_file: Annotated[str | None, Doc("A file with more of them, one a line.")] = None,
         ignore_case: Annotated[bool, Doc("For the patterns.")] = False,
-        jsonpath: Annotated[str | None, Doc("A JSONPath that must select something in the field.")] = None,
+        jsonpath: Annotated[
+            str | None, Doc("A JSONPath that must select something in the field. It is far slower than `when`.")
+        ] = None,
         field: Annotated[FieldPath, Doc("What the patterns and the JSONPath look at.")] = "data",
         invert: Annotated[bool, Doc("Pass the other events instead.")] = False,
+        lenient: Annotated[
+            bool, Doc("Where `when` meets a value of the wrong type, it is false instead of failing.")
+        ] = False,
     ) -> None:
         super().__init__(actor_config)
         if not (when or regex or regex_file or jsonpath):
@@ -51,6 +56,7 @@ class Filter(Module):
         self._jsonpath = jsonpath and _compile_jsonpath(jsonpath)
         self._field = field
         self._inverts = invert
+        self._excused = (TypeError,) if lenient else ()
 
     def _lines_of(self, path: str | None) -> list[str]:
         if not path:
@@ -62,7 +68,9 @@ class Filter(Module):
             raise ArgumentError(f"cannot read {path}: {getattr(error, 'strerror', error)}", "regex_file") from None
 
     def consume_batch(self, batch: Batch) -> None:
-        tests: list[Column] = [self._when.render_batch(batch, if_absent=False)] if self._when else []
+        tests: list[Column] = (
+            [self._when.render_batch(batch, if_absent=False, also=self._excused)] if self._when else []
+        )
         if self._has_patterns:
             tests.append(batch.compute(self._is_found, batch.get(self._field)))
         if self._jsonpath:

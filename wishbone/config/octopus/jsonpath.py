@@ -1,87 +1,75 @@
-"""Rewrites the Python expressions in Octopus's JSONPath filters for python-jsonpath.
+"""Rewrites Octopus's usual JSONPath filter, `$.events[?(<Python>)]`, as an expression for a template.
 
-Python works from left to right, and the first absent field or type error that it meets makes the whole
-test false. JSONPath has no errors, so each part gets one condition for being true, and one for being false.
+Both work from left to right, and an absent field or a type error that is reached ends the test.
 """
 
 import ast
-import json
 import re
-from functools import reduce
-from typing import NamedTuple
+from itertools import pairwise
 
 _STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
-_FIELD = rf"@(?:\.\w+|\[(?:-?\d+|{_STRING})\])*"
-_TOKEN = re.compile(rf"{_STRING}|(?P<field>{_FIELD})|&&|\|\||!(?!=)|\b(?:true|false|null)\b|[()]")
+_STEP = rf"\.(\w+)|\[(-?\d+|{_STRING})\]"
+_TOKEN = re.compile(rf"{_STRING}|(?P<field>@(?:{_STEP})*)|&&|\|\||!(?!=)|\b(?:true|false|null)\b")
 _IN_PYTHON = {"&&": " and ", "||": " or ", "!": " not ", "true": "True", "false": "False", "null": "None"}
-# An order, and its opposite. Between values of different types, neither holds.
-_ORDERS = {ast.Lt: ("<", ">="), ast.LtE: ("<=", ">"), ast.Gt: (">", "<="), ast.GtE: (">=", "<")}
+_ORDERS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
 
 
-class _Test(NamedTuple):
-    holds: str
-    fails: str
-
-    def negated(self) -> "_Test":
-        return _Test(self.fails, self.holds)
-
-    def both(self, other: "_Test") -> "_Test":
-        return _Test(f"{self.holds} && {other.holds}", f"({self.fails} || {self.holds} && {other.fails})")
-
-    def either(self, other: "_Test") -> "_Test":
-        return self.negated().both(other.negated()).negated()
-
-
-def rewritten(path: str) -> str:
-    """What is not of Octopus's dialect stays as it is, for the library to take or refuse."""
-    start = path.find("?(") + 1
-    depth = 0
-    for token in _TOKEN.finditer(path, start) if start else ():
-        depth += (token[0] == "(") - (token[0] == ")")
-        if not depth:
-            try:
-                tree = ast.parse(_TOKEN.sub(_as_python, path[start : token.end()]), mode="eval")
-                return f"{path[:start]}({_test(tree.body).holds}){rewritten(path[token.end() :])}"
-            except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
-                break
-    return path
+def as_expression(path: str) -> str | None:
+    """Return None for any other path, which is for the JSONPath library to take or refuse."""
+    if not (found := re.fullmatch(r"\$\.events\[\?(\(.*\))\]", path.strip(), re.DOTALL)):
+        return None
+    try:
+        return _test(ast.parse(_TOKEN.sub(_as_python, found[1]), mode="eval").body)
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        return None
 
 
 def _as_python(token: re.Match[str]) -> str:
-    return f" field({token[0]!r})" if token["field"] else _IN_PYTHON.get(token[0], token[0])
+    if not token["field"]:
+        return _IN_PYTHON.get(token[0], token[0])
+    keys = [name or ast.literal_eval(literal) for name, literal in re.findall(_STEP, token[0])]
+    field = "".join(f".{key}" if str(key).isidentifier() and key.isascii() else f"[{key!r}]" for key in keys)
+    return f" field({'data' + field!r})"
 
 
-def _test(node: ast.expr) -> _Test:
+def _test(node: ast.expr) -> str:
     match node:
         case ast.BoolOp(op=operator, values=values):
-            join = _Test.both if isinstance(operator, ast.And) else _Test.either
-            # From the right, no part is repeated more than once.
-            return reduce(lambda rest, part: join(part, rest), map(_test, reversed(values)))
+            tests = (f"({_test(one)})" if isinstance(one, ast.BoolOp) else _test(one) for one in values)
+            return (" and " if isinstance(operator, ast.And) else " or ").join(tests)
         case ast.UnaryOp(op=ast.Not(), operand=operand):
-            return _test(operand).negated()
+            return f"not ({_test(operand)})"
         case ast.Compare(left=left, ops=operators, comparators=others):
-            return reduce(_Test.both, map(_comparison, [left, *others], operators, others))
-    return _Test(_operand(node), f"!{_operand(node)}")
+            return " and ".join(map(_comparison, operators, pairwise([left, *others])))
+        case ast.Call(func=ast.Name(id="field")):
+            return f"{_operand(node)} is defined"
+    raise ValueError("not a test")
 
 
-def _comparison(left: ast.expr, operator: ast.cmpop, right: ast.expr) -> _Test:
-    one, other = _operand(left), _operand(right)
-    if order := _ORDERS.get(type(operator)):
-        return _Test(*(f"{one} {sign} {other}" for sign in order))
-    sides = [side for side, node in ((one, left), (other, right)) if isinstance(node, ast.Call)]
-    exist = "".join(f"{side} && " if side.startswith("@") else f"{side} >= 0 && " for side in sides)
+def _comparison(operator: ast.cmpop, sides: tuple[ast.expr, ast.expr]) -> str:
+    """Unlike in Python, `True` is no number."""
+    one, other = map(_operand, sides)
     if isinstance(operator, ast.In | ast.NotIn):
-        test = _Test(f"{one} in {other}", f"{exist}!({one} in {other})")
-    else:
-        # To the library, two absent fields are equal.
-        test = _Test(f"{exist * (len(sides) - 1)}{one} == {other}", f"{exist}{one} != {other}")
-    return test.negated() if isinstance(operator, ast.NotIn | ast.NotEq | ast.IsNot) else test
+        return f"{one} {'not ' * isinstance(operator, ast.NotIn)}in {other}"
+    if sign := _ORDERS.get(type(operator)):
+        numbers = (
+            f"(none if {side} is boolean else {side})" if side.startswith("data") else side for side in (one, other)
+        )
+        return f" {sign} ".join(numbers)
+    test = f"{one} == {other}"
+    if {one, other} & {"0", "1", "0.0", "1.0", "True", "False"}:
+        test += f" and ({one} is boolean) == ({other} is boolean)"
+    return f"not ({test})" if isinstance(operator, ast.NotEq | ast.IsNot) else test
 
 
 def _operand(node: ast.expr) -> str:
     match node:
-        case ast.Call(func=ast.Name(id="field"), args=[ast.Constant(value=str(field))]):
+        case ast.Call(func=ast.Name(id="field"), args=[ast.Constant(value=str(field))]) if field.startswith("data"):
             return field
         case ast.Call(func=ast.Name(id="len" | "length"), args=[argument]):
-            return f"length({_operand(argument)})"
-    return json.dumps(ast.literal_eval(node), ensure_ascii=False)
+            return f"({_operand(argument)} | length)"
+        case ast.Tuple(elts=items) | ast.List(elts=items):
+            return f"[{', '.join(map(_operand, items))}]"
+    if not isinstance(value := ast.literal_eval(node), str | int | float | None):
+        raise TypeError("not a plain value")
+    return repr(value)

@@ -8,7 +8,7 @@ from urllib.parse import quote
 from wishbone.actor.errors import unknown
 from wishbone.config.draft import Draft, Ends, Mistake, as_template_text, literal
 from wishbone.config.environment import escaped
-from wishbone.config.octopus.jsonpath import rewritten
+from wishbone.config.octopus.jsonpath import as_expression
 from wishbone.config.octopus.node import REQUIRED, Node
 
 Plugin = Callable[[Draft, Node], Ends]
@@ -110,7 +110,9 @@ def sqla(draft: Draft, node: Node) -> Ends:
 
 
 def jsonpath(draft: Draft, node: Node) -> Ends:
-    arguments = {"jsonpath": literal(rewritten(str(node.take("filter")))), "field": "tmp.run_of_one"}
+    if test := as_expression(path := str(node.take("filter"))):
+        return draft.chain(draft.add("", "flow.filter", {"when": escaped(f"{{{{ {test} }}}}"), "lenient": True}))
+    arguments = {"jsonpath": literal(path), "field": "tmp.run_of_one"}
     return draft.chain(
         draft.set("wrap", ("tmp.run_of_one.events", ["{{ data }}"])), draft.add("", "flow.filter", arguments)
     )
