@@ -16,7 +16,7 @@ _ORDERS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
 
 def as_expression(path: str) -> str | None:
     """Return None for any other path, which is for the JSONPath library to take or refuse."""
-    if not (found := re.fullmatch(r"\$\.events\[\?(\(.*\))\]", path.strip(), re.DOTALL)):
+    if not (found := re.fullmatch(r"""(?:\$?\.?events|\$\[["']events["']\])\[\?(\(.*\))\]""", path.strip(), re.DOTALL)):
         return None
     try:
         return _test(ast.parse(_TOKEN.sub(_as_python, found[1]), mode="eval").body)

@@ -11,6 +11,7 @@ from wishbone.actor.envelope import Fields
 from wishbone.actor.errors import ArgumentError
 from wishbone.actor.event import Event
 from wishbone.actor.module import ProcessModule
+from wishbone.actor.values import copy_value
 from wishbone.config.components import ComponentError, find
 
 
@@ -102,7 +103,7 @@ class ActionHost(ProcessModule):
         _, row, envelope, _ = event._record
         if (fields := envelope.fields_of(row)) is not self._fields:
             self._fields, self._file, self._sender = fields, event.get("file", None), event.get("tmp.sender", "")
-        self._event = event
+        self._event, self._has_sent = event, False
         try:
             self._action.on_input_received(
                 ActionInput(self._file and _file_event(self._file), event.data, self._sender)
@@ -121,7 +122,13 @@ class ActionHost(ProcessModule):
         if message is None:
             self.log.error("Dropped a message that is None.")
             return
-        event = self._event.derive(message) if self._event else Event(message)
+        if not (origin := self._event):
+            event = Event(message)
+        elif self._has_sent:
+            event = origin.derive(message)
+        else:
+            # The first answer takes the event's place, as a function's does.
+            event, self._has_sent = Event.from_record((copy_value(message), *origin._record[1:])), True
         if file_event:
             moved_to = getattr(file_event, "dest_path", None)
             paths = (
