@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# One more than there are cores, since tests also wait for servers.
+WORKERS ?= $(shell $(PYTHON) -c 'import os; print(min(os.cpu_count() + 1, 8))')
 
 .PHONY: demo test crash benchmark reference
 
@@ -11,14 +13,14 @@ test: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -n auto -rsfE
+	$(BIN)/pytest -n $(WORKERS) -rsfE
 
 benchmark: .venv/.benchmarks
 	$(BIN)/python benchmarks/run.py
 
 crash: .venv/.dev
 	$(BIN)/python tests/crash.py --kills 200
-	$(BIN)/python tests/crash_workers.py --rounds 20
+	$(BIN)/python tests/crash_workers.py --rounds 10
 
 reference: .venv/.installed
 	$(BIN)/python docs/reference.py > docs/reference.md

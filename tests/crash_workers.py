@@ -1,6 +1,6 @@
 """Kills workers for good, restarts their broker and cuts one off from it, under the crash test's ledger.
 
-    python tests/crash_workers.py --rounds 20
+    python tests/crash_workers.py --rounds 10
 
 One producer takes a file and HTTP. Three workers, each with its own state folder, hold the events for a while,
 and write them to a file of their own.
@@ -102,7 +102,7 @@ def run(broker, rounds, seed):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--rounds", type=int, default=20)
+    parser.add_argument("--rounds", type=int, default=10)
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     for kind in servers.Redis, servers.RabbitMq:

@@ -18,7 +18,8 @@ _ELSEWHERE = re.compile(r"\.(amqp|mqtt|redis|sql|input\.(http|httpserver|tcp))$"
 
 def main(rounds, pattern):
     from costs.cases import CASES
-    from costs.measure import measure
+    from costs.measure import floor, measure
+    from costs.shapes import KEYS, LINES, RECORDS
     from wishbone.config.components import installed
 
     for group in _GROUPS:
@@ -31,14 +32,24 @@ def main(rounds, pattern):
     # The cases write events to stdout.
     table = os.fdopen(os.dup(1), "w", 1)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-    print("| Case | Data | ns an event | Bare loop | Share of the limit | Growth |\n" + "|---" * 6 + "|", file=table)
+    print("| Case | Small | 20 KB | Non-ASCII | Growth |\n" + "|---" * 5 + "|", file=table)
     for case in CASES:
-        for shape in case.shapes:
-            if re.search(pattern, f"{case.name}, {shape}"):
-                cost = measure(case, shape, rounds)
-                share = "I/O" if case.does_io else f"{cost.share_of_limit:.0%}" + " MISSED" * (cost.share_of_limit > 1)
-                cells = case.name, shape, f"{cost.ours:,.0f}", f"{cost.bare:,.0f}", share, f"{cost.growth:.1f}"
-                print(f"| {' | '.join(cells)} |", file=table)
+        name = case.name + ", a million keys" * (case.shapes == KEYS) + " (I/O)" * case.does_io
+        if re.search(pattern, name):
+            costs = {shape: measure(case, shape, rounds) for shape in case.shapes}
+            cells = ["", "", ""]
+            for shape, cost in costs.items():
+                mark = "**" * (cost.share_of_limit > 1 and not case.does_io)
+                cells[1 if "20 KB" in shape else 2 if "non-ASCII" in shape else 0] = (
+                    f"{mark}{_rounded(cost.ours)}{mark} / {_rounded(cost.bare)}"
+                )
+            growth = max(cost.growth for cost in costs.values())
+            print(f"| {name} | {' | '.join(cells)} | {growth:.1f} |", file=table)
+    print("One hop: " + ", ".join(f"{floor(shape)[1]:,.0f} ns for a {shape}" for shape in RECORDS + LINES), file=table)
+
+
+def _rounded(nanoseconds):
+    return f"{float(f'{nanoseconds:.3g}'):,.0f}"
 
 
 main(int(sys.argv[1]), sys.argv[2])

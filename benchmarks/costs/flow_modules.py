@@ -11,7 +11,7 @@ from wishbone import Blueprint
 MILLION = 1_000_000
 
 
-@case("flow.funnel", step("flow.funnel"), on=RECORDS + LINES[:1])
+@case("flow.funnel", step("flow.funnel"))
 def _(items):
     yield from items
 

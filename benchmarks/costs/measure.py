@@ -47,7 +47,7 @@ def measure(case, shape, rounds):
         count *= 2
     count = 1_000_000 if shape in KEYS else count
     (ours_small, bare_small), (ours, bare) = (_costs(case, shape, n, rounds) for n in (count // 10, count))
-    nothing, hop = _floor(shape)
+    nothing, hop = floor(shape)
     return Cost(max(ours - nothing, 0), bare, hop, ours / ours_small / max(bare / bare_small, 1))
 
 
@@ -67,7 +67,7 @@ def _costs(case, shape, count, rounds):
 
 
 @cache
-def _floor(shape):
+def floor(shape):
     """Return what the source and the sink cost, and what a module adds that only passes each event on."""
     size = batch_size_of(shape)
     items = items_of(shape, _MOST_BATCHES * size)
