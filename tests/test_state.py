@@ -5,13 +5,16 @@ import shutil
 import sqlite3
 import stat
 import subprocess
+import threading
 from contextlib import closing
 from pathlib import Path
 
+import gevent
 import pytest
 
 from support import ROOT, STALLED, Sink, append, bootstrap, json_lines, lines, module, router_of, wait_until, write
 from wishbone import ProcessModule
+from wishbone.state import store
 from wishbone.testing import ManualClock, settle
 
 LINES = 100_000
@@ -266,3 +269,21 @@ def test_a_store_of_each_released_format_opens_whole(cli, dump):
     wait_until(lambda: len(lines("folder/out")) >= 3)
     assert router.stop() == 0
     assert json_lines("folder/out") == ["before", {"big": 10**30}, "after"]
+
+
+def test_a_job_that_ends_during_its_first_save_is_forgotten(monkeypatch):
+    class Slow(Sink):
+        def stop(self):
+            # By now the input has saved its position, and the disk is still at it.
+            wait_until(is_connecting.is_set)
+            gevent.spawn_later(0, may_connect.set)
+
+    def connect(*arguments, **options):
+        is_connecting.set()
+        may_connect.wait()
+        return real_connect(*arguments, **options)
+
+    is_connecting, may_connect, real_connect = threading.Event(), threading.Event(), store.connect
+    monkeypatch.setattr(store, "connect", connect)
+    modules = {"read": module("input.file", path=write("in", "line\n")), "sink": Slow}
+    assert [router_of(modules, state_dir="state").run().books.delivered for _ in range(2)] == [1, 1]

@@ -24,6 +24,8 @@ class Saved:
         self.by_module: dict[str, dict[str, Any]] = defaultdict(dict)
         self._unsaved: dict[tuple[str, str], Any] = {}
         self._awaiting_save: set[Receipt] = set()
+        # The first save may be under way before the database exists.
+        self._has_saved = False
 
     @property
     def is_of_other_pipeline(self) -> bool:
@@ -47,7 +49,7 @@ class Saved:
     def save(self, module: str, key: str, value: Any, receipt: Receipt | None) -> None:
         if not self._unsaved:
             self._writer.before_next_commit(self._save_now)
-        self._unsaved[module, key] = value
+        self._unsaved[module, key], self._has_saved = value, True
         if receipt and receipt not in self._awaiting_save:
             receipt.hold()
             self._awaiting_save.add(receipt)
@@ -73,7 +75,7 @@ class Saved:
         for module, saved in self.by_module.items():
             self.by_module[module] = {key: value for key, value in saved.items() if key.startswith(keeping)}
         self._unsaved = {place: value for place, value in self._unsaved.items() if place[1].startswith(keeping)}
-        if folder and folder.is_ours and (self._unsaved or os.path.exists(folder.database)):
+        if folder and folder.is_ours and (self._has_saved or os.path.exists(folder.database)):
             # Saving comes first, because it writes the fingerprint.
             self._save_now()
             statement = "DELETE FROM saved WHERE 1" + " AND instr(key, ?) != 1" * len(keeping)
