@@ -19,6 +19,7 @@ _SAMPLE = 200
 # The larger run of a case takes about so long.
 _NANOSECONDS = 100e6
 _MOST_BATCHES = 300
+_MILLION = 1_000_000
 
 
 class Cost(NamedTuple):
@@ -36,6 +37,7 @@ class Cost(NamedTuple):
 
 
 def measure(case, shape, rounds):
+    gc.collect()
     size = batch_size_of(shape)
     sample = _items(case, shape, _SAMPLE)
     if case.is_compared:
@@ -45,7 +47,7 @@ def measure(case, shape, rounds):
         shape not in KEYS and count < _MOST_BATCHES * size and _costs(case, shape, count, 1)[0] * count < _NANOSECONDS
     ):
         count *= 2
-    count = 1_000_000 if shape in KEYS else count
+    count = _MILLION if shape in KEYS else count
     (ours_small, bare_small), (ours, bare) = (_costs(case, shape, n, rounds) for n in (count // 10, count))
     nothing, hop = floor(shape)
     return Cost(max(ours - nothing, 0), bare, hop, ours / ours_small / max(bare / bare_small, 1))
@@ -88,6 +90,8 @@ def _compare(case, items, size):
 
 
 def _seconds(make, items, size, into=len):
+    if len(items) >= _MILLION:
+        gc.collect()
     batches = [items[at : at + size] for at in range(0, len(items), size)]
     blueprint = make(step(Feed, batches=lambda: batches), step(Collect, into=into))
     if callable(blueprint):
@@ -106,8 +110,7 @@ def _seconds(make, items, size, into=len):
 
 
 def _timed(run):
-    # The input is not the router's to collect.
-    gc.collect()
+    # Neither the input nor what earlier runs left is the router's to collect.
     gc.freeze()
     started = time.process_time()
     run()
