@@ -212,6 +212,14 @@ def test_fresh_remembers_its_keys_and_its_alarms():
     assert notices == [["a silent"], ["b silent", "recovery"]]
 
 
+def test_the_stalest_key_is_the_same_after_a_restart():
+    count = module("flow.count", conditions={"data": {"occurrence": 1, "action": "drop"}}, max_keys=2)
+    for keys in "aba", "cab":
+        with keyed(count) as router:
+            router.send("keyed.inbox", *keys)
+    assert router.modules["sink"].data == ["c", "b"]
+
+
 @pytest.mark.parametrize("before", [{}, {"key": "data", "expect": ["retired"]}])
 def test_fresh_forgets_keys_that_its_new_settings_do_not_mean(before):
     for arguments in before, {"key": "data"}:

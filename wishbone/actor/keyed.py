@@ -47,8 +47,9 @@ class Keyed(Generic[V]):
 
     def set(self, key: Key, value: V, time: float) -> None:
         entries = self.entries
+        if key in entries:
+            del entries[key]
         entries[key] = time, value
-        entries.move_to_end(key)
         self._has_changed = True
         if len(entries) > self.max_keys:
             self._evict()
@@ -126,7 +127,8 @@ class Keyed(Generic[V]):
 
     def take_snapshot(self) -> None:
         if self._has_changed:
-            self._snapshot, self._has_changed = dict(self.entries.items()), False
+            # No key is ever moved, so the plain dict has the same order, and gives it several times as fast.
+            self._snapshot, self._has_changed = dict(dict.items(self.entries)), False
 
     def save_snapshot(self) -> None:
         snapshot, self._snapshot = self._snapshot, None
