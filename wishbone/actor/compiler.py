@@ -109,10 +109,10 @@ class _Generator(CodeGenerator):
             holder = frame.symbols.ref(owner.name)
             self.write(f"({value} if {value} is not None")
         else:
-            holder, value = self.temporary_identifier(), self.temporary_identifier()
-            self.write(f"({value} if type({holder} := ")
+            holder = self.temporary_identifier()
+            self.write(f"({holder}[{key!r}] if type({holder} := ")
             self.visit(owner, frame)
-            self.write(f") is dict and ({value} := {holder}.get({key!r})) is not None")
+            self.write(f") is dict and {key!r} in {holder}")
         self.write(f" else environment.look_up({holder}, {key!r}))")
 
 

@@ -45,15 +45,17 @@ def copy_value(value: Any) -> Any:
     kind = type(value)
     if kind is dict:
         copy = value.copy()
-        for key, item in value.items():
-            if type(item) not in ATOMS:
-                copy[key] = copy_value(item)
+        for key in value:
+            if type(value[key]) not in ATOMS:
+                copy[key] = copy_value(value[key])
         return copy
-    if kind in ATOMS:
-        return value
     if kind is list:
-        return [item if type(item) in ATOMS else copy_value(item) for item in value]
-    return deepcopy(value)
+        # On short lists, a comprehension's own call would be half the cost.
+        copy = []
+        for item in value:
+            copy.append(item if type(item) in ATOMS else copy_value(item))
+        return copy
+    return value if kind in ATOMS else deepcopy(value)
 
 
 def as_key(value: Any) -> str | int | bytes:

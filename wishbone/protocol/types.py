@@ -46,7 +46,7 @@ class Typing:
         for name, kind, convert in self._converters:
             if (text := record.get(name)) is not None:
                 try:
-                    record[name] = None if text.strip() in _ABSENT else convert(text.strip())
+                    record[name] = None if (bare := text.strip()) in _ABSENT else convert(bare)
                 except (ValueError, KeyError, OverflowError):
                     expected = kind if "%" in kind else f"a valid {kind}"
                     hint = "; unless it is ISO 8601, give a format such as %d/%m/%Y" * (kind == "timestamp")
