@@ -13,7 +13,7 @@ import yaml
 
 from servers import sql
 from support import ROOT, Sink, json_lines, module, router_of, wait_until
-from wishbone import Break, ConfigError, Flow, FlowError, Repeat, Skip, send, threaded
+from wishbone import Break, ConfigError, Event, Flow, FlowError, Repeat, Skip, send, threaded
 from wishbone.testing import Harness
 
 MOMENTS = "start", "progress", "skip", "break", "success", "fail"
@@ -353,3 +353,10 @@ def test_the_example_in_a_router_shows_its_counters(cli):
     assert [row["id"] for row in json_lines("rejected.jsonl")] == ["2"]
     for option in "--docs", "--code":
         assert "one value" in cli.run("show", option, f"{EXAMPLE}/etl.py:flow").stdout
+
+
+def test_its_first_value_keeps_the_events_uuid_and_later_ones_descend_from_it():
+    with Harness(Flow().each(iter)) as flow:
+        flow.send(event := Event("ab"))
+        first, second = flow.events()
+    assert (first.uuid, second.get("uuid_previous")) == (event.uuid, [event.uuid])

@@ -156,6 +156,16 @@ class Event:
         data = data if type(data) in ATOMS else copy_value(data)
         return Event.from_record((data, record[1], record[2], ((identity, numbers.one()), fields)))
 
+    def answer(self, data: Any, is_first: bool) -> "Event":
+        """As `derive`, but the first answer takes the place of an unchanged event, as a function's result does."""
+        if not is_first:
+            return self.derive(data)
+        _, row, envelope, header = self._record
+        event: Event = Blank()
+        event._record = data if type(data) in ATOMS else copy_value(data), row, envelope, header
+        event._touched = None
+        return event
+
     def members(self) -> list["Event"]:
         """Return the events inside a bulk event."""
         if not self.bulk:

@@ -11,7 +11,6 @@ from wishbone.actor.envelope import Fields
 from wishbone.actor.errors import ArgumentError
 from wishbone.actor.event import Event
 from wishbone.actor.module import ProcessModule
-from wishbone.actor.values import copy_value
 from wishbone.config.components import ComponentError, find
 
 
@@ -88,6 +87,7 @@ class ActionHost(ProcessModule):
         self._configuration = _CaseBlind({key.lower(): value for key, value in configuration.items()})
         self._timer = self.timer(self._on_cycle)
         self._event: Event | None = None
+        self._has_sent = False
         self._fields: Fields | None = None
 
     def start(self) -> None:
@@ -122,13 +122,8 @@ class ActionHost(ProcessModule):
         if message is None:
             self.log.error("Dropped a message that is None.")
             return
-        if not (origin := self._event):
-            event = Event(message)
-        elif self._has_sent:
-            event = origin.derive(message)
-        else:
-            # The first answer takes the event's place, as a function's does.
-            event, self._has_sent = Event.from_record((copy_value(message), *origin._record[1:])), True
+        event = self._event.answer(message, not self._has_sent) if self._event else Event(message)
+        self._has_sent = True
         if file_event:
             moved_to = getattr(file_event, "dest_path", None)
             paths = (

@@ -35,8 +35,8 @@ class FlowModule(ProcessModule):
         if queue != "outbox" and queue not in self.queues:
             raise Undeliverable(f"a step sent to an {unknown('queue', queue, self.queues)}, which needs a route")
         if data is not None:
-            self._has_sent = True
-            self.queues.get(queue, self.outbox).send(self._origin.derive(data))
+            event, self._has_sent = self._origin.answer(data, not self._has_sent), True
+            self.queues.get(queue, self.outbox).send(event)
 
     def counters(self) -> dict[str, dict[str, int]]:
         return dict(_rows(self._flow, self.name))
