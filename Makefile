@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# One more than there are cores, since tests also wait for servers.
-WORKERS ?= $(shell $(PYTHON) -c 'import os; print(min(os.cpu_count() + 1, 8))')
+# Two for each core, since tests also wait for servers.
+WORKERS ?= $(shell $(PYTHON) -c 'import os; print(min(2 * os.cpu_count(), 8))')
 
 .PHONY: demo test crash benchmark reference
 
