@@ -161,10 +161,7 @@ class Event:
         if not is_first:
             return self.derive(data)
         _, row, envelope, header = self._record
-        event: Event = Blank()
-        event._record = data if type(data) in ATOMS else copy_value(data), row, envelope, header
-        event._touched = None
-        return event
+        return Event.from_record((data if type(data) in ATOMS else copy_value(data), row, envelope, header))
 
     def members(self) -> list["Event"]:
         """Return the events inside a bulk event."""
