@@ -5,10 +5,8 @@ from itertools import cycle
 import jsonpath
 
 from costs.cases import case, custom, output, step
-from costs.shapes import KEYS, LINES, RECORDS, SMALL
+from costs.shapes import KEYS, LINES, MILLION, RECORDS, SMALL
 from wishbone import Blueprint
-
-MILLION = 1_000_000
 
 
 @case("flow.funnel", step("flow.funnel"))

@@ -12,14 +12,13 @@ from harness import fresh_folder
 from jobs.steps import Pass
 
 from costs.cases import Collect, Feed, chain_of, step
-from costs.shapes import KEYS, batch_size_of, items_of
+from costs.shapes import KEYS, MILLION, batch_size_of, items_of
 from wishbone import Router
 
 _SAMPLE = 200
 # The larger run of a case takes about so long.
 _NANOSECONDS = 100e6
 _MOST_BATCHES = 300
-_MILLION = 1_000_000
 
 
 class Cost(NamedTuple):
@@ -47,7 +46,7 @@ def measure(case, shape, rounds):
         shape not in KEYS and count < _MOST_BATCHES * size and _costs(case, shape, count, 1)[0] * count < _NANOSECONDS
     ):
         count *= 2
-    count = _MILLION if shape in KEYS else count
+    count = MILLION if shape in KEYS else count
     (ours_small, bare_small), (ours, bare) = (_costs(case, shape, n, rounds) for n in (count // 10, count))
     nothing, hop = floor(shape)
     return Cost(max(ours - nothing, 0), bare, hop, ours / ours_small / max(bare / bare_small, 1))
@@ -90,7 +89,7 @@ def _compare(case, items, size):
 
 
 def _seconds(make, items, size, into=len):
-    if len(items) >= _MILLION:
+    if len(items) >= MILLION:
         gc.collect()
     batches = [items[at : at + size] for at in range(0, len(items), size)]
     blueprint = make(step(Feed, batches=lambda: batches), step(Collect, into=into))

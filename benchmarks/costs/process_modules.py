@@ -8,8 +8,7 @@ import msgspec
 from data import WORK
 
 from costs.cases import case, step
-from costs.flow_modules import MILLION
-from costs.shapes import KEYS, LINES, RECORDS, SMALL
+from costs.shapes import KEYS, LINES, MILLION, RECORDS, SMALL
 from wishbone.config.blueprint import FunctionEntry
 
 _decode, _encode = msgspec.json.Decoder().decode, msgspec.json.Encoder().encode

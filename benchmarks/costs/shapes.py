@@ -10,6 +10,7 @@ from wishbone.protocol.base import CHUNK_BYTES
 RECORDS = ("record", "20 KB record", "non-ASCII record")
 LINES = ("50-byte line", "20 KB line", "non-ASCII line")
 SMALL, KEYS = RECORDS[:1], ("distinct keys",)
+MILLION = 1_000_000
 
 _ASCII = "parcel left at the door of the neighbour because nobody answered"
 _OTHER = "δέμα αφέθηκε στην πόρτα 荷物を 玄関に 置きました посылка двери größer 📦"
